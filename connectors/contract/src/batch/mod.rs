@@ -1,0 +1,84 @@
+//! Rows in bulk: built by a source in the target's types, and read back by the target.
+
+mod builder;
+mod cells;
+mod column;
+#[cfg(test)]
+mod tests;
+
+use arrow_array::RecordBatch;
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+pub use builder::BatchBuilder;
+pub use cells::Cells;
+
+use crate::{Column, Error, Field, Policy, Result};
+
+/// The size at which a source should send a batch: large enough to amortise a hop between threads, small enough to stay
+/// in the cache.
+pub const BATCH_BYTES: usize = 512 << 10;
+
+/// The columns that a job moves. `columns[i]` of the source goes to `fields[i]` of the target.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Layout {
+    pub columns: Vec<Column>,
+    pub fields: Vec<Field>,
+    /// The columns that name a row in an error. Empty if there is no key.
+    pub key: Vec<usize>,
+    /// The source may send its native form instead.
+    pub native: bool,
+    pub policy: Policy,
+}
+
+#[derive(Debug, Clone)]
+pub struct Batch {
+    pub rows: usize,
+    pub payload: Payload,
+}
+
+#[derive(Debug, Clone)]
+pub enum Payload {
+    /// One array a field, as [`crate::Type::arrow`] says, with every value checked against the field.
+    Arrow(RecordBatch),
+    /// Whole rows in a form that both links know, where [`Layout::native`] allows it.
+    Native(Bytes),
+}
+
+impl Batch {
+    pub fn bytes(&self) -> usize {
+        match &self.payload {
+            Payload::Arrow(batch) => batch.get_array_memory_size(),
+            Payload::Native(bytes) => bytes.len(),
+        }
+    }
+
+    pub fn arrow(&self) -> Result<&RecordBatch> {
+        match &self.payload {
+            Payload::Arrow(batch) => Ok(batch),
+            Payload::Native(_) => Err(Error::new("a source sent native rows to a target that did not ask for them")),
+        }
+    }
+
+    /// A reader for each column.
+    pub fn cells(&self, layout: &Layout) -> Result<Vec<Cells<'_>>> {
+        self.arrow()?.columns().iter().zip(&layout.fields).map(|(array, field)| Cells::new(array, field.ty)).collect()
+    }
+}
+
+impl From<RecordBatch> for Batch {
+    fn from(batch: RecordBatch) -> Self {
+        Self { rows: batch.num_rows(), payload: Payload::Arrow(batch) }
+    }
+}
+
+impl Layout {
+    /// Names a row as `id = 4711`: by its key, or else by its first columns. `shown` prints one of its cells.
+    pub fn name_row(&self, shown: impl Fn(usize) -> String) -> String {
+        let first: Vec<usize> = (0..self.columns.len().min(3)).collect();
+        let naming = if self.key.is_empty() { &first } else { &self.key };
+        let pairs: Vec<String> =
+            naming.iter().map(|at| format!("{} = {}", self.columns[*at].name, shown(*at))).collect();
+        pairs.join(", ")
+    }
+}

@@ -1,0 +1,34 @@
+//! What a connector implements, and the values that pass between connectors.
+//!
+//! A connector sees links, selections and batches. It never sees a manifest, the graph or another connector.
+
+pub mod batch;
+mod cpu;
+mod error;
+pub mod fault;
+pub mod file_options;
+pub mod handoff;
+mod link;
+pub mod names;
+mod secret;
+mod source;
+mod sql;
+mod target;
+mod types;
+pub mod value;
+
+pub use batch::{Batch, BatchBuilder, Cells, Layout, Payload};
+pub use cpu::cpu;
+pub use error::{Error, ErrorKind, Notes, Result};
+pub use link::{Addressing, Connector, Kind, Link, LinkSpec, Mode, NulBytes, Policy, RowSecurity, ZeroDates};
+pub use secret::Secret;
+pub use source::{
+    Bound, Clock, Compare, Incremental, Read, Reader, Relation, Selection, Shape, Source, Splits, Wanted,
+};
+pub use sql::{Literal, Sql, SqlPart, TableName};
+pub use target::{Claim, Claimed, Destination, Incoming, Load, Loader, Prepared, Publish, Receipt, Target};
+pub use types::{Column, Field, JsonStorage, Limits, Native, Type};
+pub use value::{Interval, Refusal, Value};
+
+/// Plain data that only the connector which wrote it understands: a split, a snapshot, a staging area.
+pub type Token = serde_json::Value;

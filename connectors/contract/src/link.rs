@@ -1,0 +1,143 @@
+//! A connector, what it declares that it can do, and the links that it opens.
+
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{Claim, Claimed, Destination, Loader, Notes, Reader, Relation, Result, Secret, Source, Token};
+
+/// What a kind of link can do. Manifests are checked against this before anything connects.
+#[derive(Debug)]
+pub struct Kind {
+    /// The value of a link's `kind`, and of [`crate::Native::kind`].
+    pub name: &'static str,
+    /// URL schemes. Each is accepted as a `kind` too.
+    pub schemes: &'static [&'static str],
+    pub addressing: Addressing,
+    pub modes: &'static [Mode],
+    /// Bytes that one reader holds outside the handoff, which count against `--memory`.
+    pub reader_memory: usize,
+    /// The same for one loader.
+    pub loader_memory: usize,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Addressing {
+    /// `table` or `query`, with `where` and `cursor`. Its sources implement [`crate::Incremental`].
+    Tables,
+    /// `path`, with `format`.
+    Paths,
+}
+
+pub trait Connector: Send + Sync {
+    fn kind(&self) -> &'static Kind;
+
+    /// Checks the settings. It does no I/O, because `validate` calls it.
+    fn open(&self, spec: LinkSpec) -> Result<Arc<dyn Link>>;
+
+    /// Checks, without a connection, that this can be read.
+    fn check_source(&self, _relation: &Relation) -> Result<()> {
+        Ok(())
+    }
+
+    /// Checks, without a connection, that this can be written in this mode.
+    fn check_target(&self, _destination: &Destination, _mode: Mode) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// One place that holds data. Each source, target, reader and loader holds at most one connection at a time, and a
+/// link opens a new connection only when it has no idle one: that is how the runtime enforces `max_connections`.
+/// A connection that is dropped without `close` must not be used again, since it may be in mid-statement.
+#[async_trait]
+pub trait Link: Send + Sync {
+    /// What the link points at, for the fingerprint of a mark: the database's name, never a host or an account.
+    fn identity(&self) -> String;
+
+    async fn source(&self, notes: Notes) -> Result<Box<dyn Source>>;
+
+    /// Another reader of the snapshot that [`crate::Splits::snapshot`] names.
+    async fn reader(&self, snapshot: &Token, notes: Notes) -> Result<Box<dyn Reader>>;
+
+    /// Waits for the destination's lock, raises the job's epoch, sweeps what older runs left and reads the mark.
+    async fn claim(&self, claim: &Claim, notes: Notes) -> Result<Claimed>;
+
+    /// Another loader into the area that [`crate::Prepared::staging`] names.
+    async fn loader(&self, staging: &Token, notes: Notes) -> Result<Box<dyn Loader>>;
+
+    /// Closes idle connections politely.
+    async fn close(&self) {}
+}
+
+#[derive(Debug, Clone)]
+pub struct LinkSpec {
+    pub name: String,
+    /// Without its password. Options in it may still be private, so it is never printed.
+    pub url: Secret,
+    /// From `password`, `password_file` or the URL.
+    pub password: Option<Secret>,
+    /// The folder of the manifest that declares the link, for relative paths.
+    pub base: PathBuf,
+    pub max_connections: Option<usize>,
+    pub row_security: RowSecurity,
+    pub state_schema: Option<String>,
+    /// How long a claim waits for a run that holds the lock, before it takes over.
+    pub claim_timeout: Duration,
+    pub policy: Policy,
+}
+
+/// What becomes of a source's values for which the target has no place.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Policy {
+    /// The source's link, which error messages name.
+    pub link: String,
+    pub zero_dates: ZeroDates,
+    pub nul_bytes: NulBytes,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum ZeroDates {
+    #[default]
+    Error,
+    ToNull,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum NulBytes {
+    #[default]
+    Error,
+    Strip,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum RowSecurity {
+    #[default]
+    Error,
+    Apply,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Mode {
+    Replace,
+    Append,
+    Upsert,
+}
+
+impl fmt::Display for Mode {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Replace => "replace",
+            Self::Append => "append",
+            Self::Upsert => "upsert",
+        })
+    }
+}

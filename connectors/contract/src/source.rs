@@ -1,0 +1,131 @@
+//! The reading half of the contract.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
+
+use crate::file_options::FileSpec;
+use crate::handoff::Sender;
+use crate::{Column, Layout, Literal, Result, Sql, TableName, Token};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub enum Relation {
+    /// A table or a view.
+    Table(TableName),
+    Query(Sql),
+    Files(FileSpec),
+}
+
+/// Which rows to read: those of the relation that pass the filter and every bound.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Selection {
+    pub relation: Relation,
+    pub filter: Option<Sql>,
+    pub bounds: Vec<Bound>,
+}
+
+/// `column compare value`, in the source's own ordering.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Bound {
+    pub column: String,
+    pub compare: Compare,
+    pub value: Literal,
+    /// Rows whose column is NULL pass too.
+    pub or_null: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Compare {
+    Below,
+    AtMost,
+    Equal,
+    Above,
+}
+
+/// What a relation holds.
+#[derive(Debug, Clone, Default)]
+pub struct Shape {
+    /// Every column, in order.
+    pub columns: Vec<Column>,
+    /// The primary key, if there is one that the source enforces over all the rows that it will deliver.
+    pub key: Vec<String>,
+    /// A column whose highest value is given out again after a delete, as SQLite's rowid is.
+    pub reused_id: Option<String>,
+    /// The rough size of the whole relation, where that is cheap to know.
+    pub bytes: Option<u64>,
+}
+
+/// The splits that the runtime asks for.
+#[derive(Debug, Clone)]
+pub struct Wanted {
+    /// At least 2. A source may give fewer.
+    pub count: usize,
+    /// The user's `split_by`, spelled as the source spells it.
+    pub by: Option<String>,
+    /// The user asked for splits. Otherwise a source splits only where all readers see one moment's state.
+    pub explicit: bool,
+    /// Each split gets a loader of its own. Otherwise their rows are interleaved into one.
+    pub staged: bool,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Splits {
+    /// Together they hold every selected row once. None at all means that the selection is read whole.
+    pub splits: Vec<Token>,
+    /// What [`crate::Link::reader`] needs to join this source's snapshot.
+    pub snapshot: Token,
+}
+
+/// One stream of rows. It is plain data, so any reader in any process can run it.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Read {
+    pub selection: Selection,
+    /// `None` reads the whole selection.
+    pub split: Option<Token>,
+    pub layout: Arc<Layout>,
+}
+
+#[async_trait]
+pub trait Reader: Send {
+    /// Sends every row of `read`, as batches in its layout. `Ok` promises that no row is missing, so a cut connection
+    /// or a truncated file is an error. The runtime, not the reader, ends the handoff.
+    async fn extract(&mut self, read: &Read, out: &mut Sender) -> Result<()>;
+
+    /// Ends the snapshot and gives the connection back. Called only when no call was cut short.
+    async fn close(self: Box<Self>);
+}
+
+/// The coordinator's view of a source. It is also the first reader.
+#[async_trait]
+pub trait Source: Reader {
+    /// Fixes the snapshot that all later calls see, and describes the relation. It is called once.
+    /// `typed` says that the target gives the columns their types, so a source that has to infer them may skip that.
+    async fn begin(&mut self, selection: &Selection, typed: bool) -> Result<Shape>;
+
+    async fn split(&mut self, selection: &Selection, wanted: &Wanted) -> Result<Splits>;
+
+    fn incremental(&mut self) -> Option<&mut dyn Incremental> {
+        None
+    }
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Clock {
+    /// Microseconds since 1970 in UTC.
+    pub now: i64,
+    /// Seconds by which the source's zone-less `now()` is ahead of UTC.
+    pub offset: i32,
+}
+
+/// What a source offers so that a job can read only what is new.
+#[async_trait]
+pub trait Incremental: Send {
+    /// May be called before `begin`, and then must not fix the snapshot.
+    async fn clock(&mut self) -> Result<Clock>;
+
+    /// The highest value of `column` among the selected rows, exact to its last digit; `Null` if there is none.
+    async fn top(&mut self, selection: &Selection, column: &Column) -> Result<Literal>;
+
+    async fn count(&mut self, selection: &Selection) -> Result<u64>;
+}

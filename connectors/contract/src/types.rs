@@ -1,0 +1,163 @@
+//! Logical types, and what a target's column can hold.
+
+use std::fmt;
+
+use arrow_schema::{DataType, IntervalUnit, TimeUnit};
+use serde::{Deserialize, Serialize};
+
+/// What a column's values are, whichever system holds them. `digits` counts the digits of a second, up to 6.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Type {
+    Bool,
+    Int {
+        bits: u8,
+        signed: bool,
+    },
+    Float32,
+    Float64,
+    Decimal {
+        precision: u16,
+        scale: u16,
+    },
+    /// A decimal with any number of digits.
+    Numeric,
+    Text {
+        max_chars: Option<u32>,
+    },
+    Bytes,
+    Date,
+    Time {
+        digits: u8,
+    },
+    /// A date and a time with no zone.
+    Timestamp {
+        digits: u8,
+    },
+    /// A moment, the same everywhere.
+    Instant {
+        digits: u8,
+    },
+    Interval {
+        digits: u8,
+    },
+    Uuid,
+    Json,
+    /// A type that only its own system knows, such as an array or a range. It travels as that system's text.
+    Other,
+    /// Each value keeps a type of its own, as in SQLite.
+    Any,
+}
+
+impl Type {
+    pub const TEXT: Self = Self::Text { max_chars: None };
+    pub const INT64: Self = Self::Int { bits: 64, signed: true };
+
+    /// The most digits that travel as an integer. Wider decimals travel as text.
+    pub const PACKED_DIGITS: u16 = 38;
+
+    /// How a batch holds this type.
+    pub fn arrow(self) -> DataType {
+        match self {
+            Self::Bool => DataType::Boolean,
+            Self::Int { bits, signed } => match bits + u8::from(!signed) {
+                ..=16 => DataType::Int16,
+                17..=32 => DataType::Int32,
+                33..=64 => DataType::Int64,
+                _ => DataType::UInt64,
+            },
+            Self::Float32 => DataType::Float32,
+            Self::Float64 => DataType::Float64,
+            Self::Decimal { precision, scale } if precision.max(scale) <= Self::PACKED_DIGITS => {
+                DataType::Decimal128(precision.max(scale) as u8, scale as i8)
+            }
+            Self::Decimal { .. } | Self::Numeric | Self::Text { .. } | Self::Json | Self::Other => DataType::Utf8,
+            Self::Bytes | Self::Any => DataType::Binary,
+            Self::Date => DataType::Date32,
+            Self::Time { .. } => DataType::Time64(TimeUnit::Microsecond),
+            Self::Timestamp { .. } => DataType::Timestamp(TimeUnit::Microsecond, None),
+            Self::Instant { .. } => DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into())),
+            Self::Interval { .. } => DataType::Interval(IntervalUnit::MonthDayNano),
+            Self::Uuid => DataType::FixedSizeBinary(16),
+        }
+    }
+}
+
+/// A type in the words of the system that holds it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Native {
+    /// [`crate::Kind::name`].
+    pub kind: String,
+    /// Such as `numeric(10,2)`.
+    pub name: String,
+    /// More, for a link of the same kind: a collation, or how to create the type.
+    pub detail: crate::Token,
+}
+
+/// A column of a source.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Column {
+    pub name: String,
+    pub ty: Type,
+    pub nullable: bool,
+    pub native: Native,
+}
+
+/// A column of a target. A batch holds only values that it stores unchanged.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Field {
+    pub name: String,
+    pub ty: Type,
+    /// The type in the target's words, for messages.
+    pub native: String,
+    pub nullable: bool,
+    pub limits: Limits,
+    /// The column exists already, so the fix for a value that does not fit is to alter it.
+    pub exists: bool,
+}
+
+impl Field {
+    pub fn new(name: impl Into<String>, ty: Type, native: impl Into<String>) -> Self {
+        Self { name: name.into(), ty, native: native.into(), nullable: true, limits: Limits::default(), exists: false }
+    }
+}
+
+/// Where a target's column is narrower than its logical type.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Limits {
+    /// No NaN, in a float or a decimal.
+    pub no_nan: bool,
+    /// No infinite number, date or timestamp.
+    pub no_infinity: bool,
+    /// The least and the greatest: integers as they are, dates in days, the other times in microseconds. An interval
+    /// with a range has no months, and its days become 24 hours each.
+    pub range: Option<(i64, i64)>,
+    pub no_nul: bool,
+    /// The target would drop trailing spaces.
+    pub no_trailing_space: bool,
+    pub max_bytes: Option<u64>,
+    /// The target would pad shorter bytes.
+    pub min_bytes: Option<u64>,
+    /// The highest character that the column's encoding has.
+    pub max_char: Option<char>,
+    /// The only texts allowed, as in an enum.
+    pub labels: Option<Vec<String>>,
+    pub json: JsonStorage,
+}
+
+/// What a target does to a JSON document.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum JsonStorage {
+    #[default]
+    Verbatim,
+    /// It keeps one of each repeated key.
+    Parsed,
+    /// It also turns numbers that are not 64-bit integers into doubles.
+    ParsedToDoubles,
+}
+
+impl fmt::Display for Field {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "`{}` ({})", self.name, self.native)
+    }
+}

@@ -1,0 +1,1 @@
+//! The file connector of engine: formats on stores.

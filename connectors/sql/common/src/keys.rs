@@ -1,0 +1,110 @@
+//! Keys that come twice in one load.
+
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+
+use engine_contract::{Batch, Cells, Error, Layout, Result, Value};
+
+/// `key` reads as `id = 7`.
+pub fn repeated_key(key: &str, has_cursor: bool) -> Error {
+    let (message, help) = match has_cursor {
+        true => ("two different rows have the same key and the same cursor", "add columns to `to.key`"),
+        false => {
+            ("two rows have the same key", "set `from.cursor`, so that the latest wins, or add columns to `to.key`")
+        }
+    };
+    Error::new(format!("{message}: {key}")).help(format!("{help}; keys are compared in the target's collation"))
+}
+
+pub fn missing_key() -> Error {
+    Error::new("`upsert` needs a key, and neither the source nor the target has a primary key that is loaded")
+        .help("name the columns that identify a row in `to.key`")
+}
+
+/// Settles repeated keys for an account that may create no staging table. It takes about 100 bytes a key.
+pub struct SeenKeys {
+    key: Vec<usize>,
+    cursor: Option<usize>,
+    seen: HashMap<u128, Winner>,
+    batches: u64,
+}
+
+struct Winner {
+    rank: Rank,
+    content: u128,
+    batch: u64,
+    row: usize,
+}
+
+#[derive(PartialEq, PartialOrd)]
+enum Rank {
+    Null,
+    Whole(i128),
+    Float(f64),
+    Text(String),
+}
+
+impl Rank {
+    fn of(value: Value<'_>) -> Self {
+        match value {
+            Value::Null => Self::Null,
+            Value::Int(number) | Value::Timestamp(number) | Value::Instant(number) => Self::Whole(number.into()),
+            Value::UInt(number) => Self::Whole(number.into()),
+            Value::Date(days) => Self::Whole(days.into()),
+            Value::Decimal { units, .. } => Self::Whole(units),
+            Value::Float64(number) => Self::Float(number),
+            Value::Number(text) => Self::Float(text.parse().unwrap_or(f64::NAN)),
+            other => Self::Text(other.to_string()),
+        }
+    }
+}
+
+fn digest<'a>(columns: impl Iterator<Item = &'a Cells<'a>>, row: usize, scratch: &mut Vec<u8>) -> u128 {
+    scratch.clear();
+    columns.for_each(|cells| cells.write_identity(row, scratch));
+    xxhash_rust::xxh3::xxh3_128(scratch)
+}
+
+impl SeenKeys {
+    /// `key` and `cursor` are positions among the layout's fields.
+    pub fn new(key: Vec<usize>, cursor: Option<usize>) -> Self {
+        Self { key, cursor, seen: HashMap::new(), batches: 0 }
+    }
+
+    /// The rows of `batch` to write: one a key, and none that an earlier row beats.
+    pub fn winners(&mut self, batch: &Batch, layout: &Layout) -> Result<Vec<usize>> {
+        self.batches += 1;
+        let cells = batch.cells(layout)?;
+        let mut wins = vec![true; batch.rows];
+        let mut scratch = Vec::new();
+        for row in 0..batch.rows {
+            let key = digest(self.key.iter().map(|column| &cells[*column]), row, &mut scratch);
+            let rank = self.cursor.map_or(Rank::Null, |cursor| Rank::of(cells[cursor].get(row)));
+            let new = Winner { rank, content: digest(cells.iter(), row, &mut scratch), batch: self.batches, row };
+            let old = match self.seen.entry(key) {
+                Entry::Occupied(old) => old.into_mut(),
+                Entry::Vacant(place) => {
+                    place.insert(new);
+                    continue;
+                }
+            };
+            if new.rank > old.rank {
+                if old.batch == self.batches {
+                    wins[old.row] = false;
+                }
+                *old = new;
+            } else if new.rank < old.rank || (self.cursor.is_some() && new.content == old.content) {
+                wins[row] = false;
+            } else {
+                let pair = |at: &usize| format!("{} = {}", layout.fields[*at].name, cells[*at].get(row).shown());
+                return Err(repeated_key(&crate::joined(&self.key, ", ", pair), self.cursor.is_some()));
+            }
+        }
+        Ok((0..batch.rows).filter(|row| wins[*row]).collect())
+    }
+
+    /// The distinct keys so far.
+    pub fn count(&self) -> u64 {
+        self.seen.len() as u64
+    }
+}

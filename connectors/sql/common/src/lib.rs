@@ -1,0 +1,73 @@
+//! What the SQL connectors share: turning a selection into a statement, and the messages of a merge.
+
+mod idle;
+mod keys;
+mod render;
+mod select;
+#[cfg(test)]
+mod tests;
+
+pub use idle::Idle;
+pub use keys::{SeenKeys, missing_key, repeated_key};
+pub use render::render;
+pub use select::{key_ranges, select};
+
+use engine_contract::{Error, Literal, Result, TableName};
+
+/// The format of the `_engine` tables, which each state row records.
+pub const STATE_FORMAT: i32 = 1;
+
+/// How many past runs of a job the `_engine_runs` table keeps.
+pub const RUNS_KEPT: i64 = 1000;
+
+/// Refuses state that a later version wrote.
+pub fn check_format(format: i64) -> Result<()> {
+    if format <= STATE_FORMAT.into() {
+        return Ok(());
+    }
+    Err(Error::new(format!("the job's state has format {format}, and this version reads up to {STATE_FORMAT}"))
+        .help("upgrade engine"))
+}
+
+/// How a database spells quotes and comments.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Syntax {
+    /// A backslash escapes in every string.
+    pub backslash_escapes: bool,
+    /// `"…"` is a string, not a name.
+    pub double_quoted_strings: bool,
+    /// `` `…` `` is a name.
+    pub backticks: bool,
+    /// `[…]` is a name.
+    pub brackets: bool,
+    /// `#` opens a comment, and `--` opens one only before a space.
+    pub hash_comments: bool,
+    /// `$tag$…$tag$`, `E'…'` and nested comments.
+    pub postgres_quotes: bool,
+}
+
+pub trait Dialect {
+    fn syntax(&self) -> Syntax;
+
+    fn identifier(&self, name: &str) -> String;
+
+    /// The value as a typed expression that means the same under any session setting.
+    fn literal(&self, value: &Literal) -> String;
+
+    fn table(&self, table: &TableName) -> String {
+        match &table.schema {
+            Some(schema) => format!("{}.{}", self.identifier(schema), self.identifier(&table.name)),
+            None => self.identifier(&table.name),
+        }
+    }
+}
+
+/// `text` between two `quote`s, with those inside doubled.
+pub fn quoted(text: &str, quote: char) -> String {
+    format!("{quote}{}{quote}", text.replace(quote, &format!("{quote}{quote}")))
+}
+
+/// `each` of the items, joined by `separator`.
+pub fn joined<T>(items: impl IntoIterator<Item = T>, separator: &str, each: impl FnMut(T) -> String) -> String {
+    items.into_iter().map(each).collect::<Vec<_>>().join(separator)
+}

@@ -1,0 +1,219 @@
+//! Joins a user's SQL with its values, so that no value can ever become SQL.
+//!
+//! The text is scanned for the quote that each value stands in. Comments and a final `;` are dropped, so the result can
+//! be put between parentheses.
+
+use engine_contract::{Error, Literal, Result, Sql, SqlPart};
+
+use crate::{Dialect, Syntax, joined};
+
+#[derive(Clone, Copy)]
+enum Item<'a> {
+    Char(char),
+    Part(&'a SqlPart),
+}
+
+struct Renderer<'a> {
+    dialect: &'a dyn Dialect,
+    syntax: Syntax,
+    rest: &'a [Item<'a>],
+    out: String,
+}
+
+pub fn render(dialect: &dyn Dialect, sql: &Sql) -> Result<String> {
+    let mut items = Vec::new();
+    for part in &sql.0 {
+        match part {
+            SqlPart::Text(text) => items.extend(text.chars().map(Item::Char)),
+            _ => items.push(Item::Part(part)),
+        }
+    }
+    let text = Renderer { dialect, syntax: dialect.syntax(), rest: &items, out: String::new() }.run()?;
+    if text.contains('\0') {
+        return Err(Error::new("the SQL or one of its values holds a NUL byte").help("remove it"));
+    }
+    Ok(text)
+}
+
+fn unclosed(what: &str) -> Error {
+    Error::new(format!("the SQL has {what} that is never closed")).help("check `from.query` and `from.where`")
+}
+
+fn is_word(letter: char) -> bool {
+    letter.is_alphanumeric() || letter == '_' || letter == '$'
+}
+
+/// The value as it reads inside quotes.
+fn bare(part: &SqlPart) -> Result<String> {
+    match part {
+        SqlPart::Text(text) | SqlPart::Identifier(text) => Ok(text.clone()),
+        SqlPart::Value(Literal::Null) | SqlPart::List(_) => {
+            Err(Error::new("a list or a null stands inside quotes in the SQL").help("take the quotes away"))
+        }
+        SqlPart::Value(value) => Ok(value.to_string()),
+    }
+}
+
+impl<'a> Renderer<'a> {
+    fn run(mut self) -> Result<String> {
+        let (mut depth, mut ended) = (0usize, false);
+        loop {
+            if self.skip_comment()? {
+                self.out.push(' ');
+                continue;
+            }
+            let Some(item) = self.next() else { break };
+            match item {
+                Item::Char(';') => ended = true,
+                Item::Char(space) if space.is_whitespace() => self.out.push(space),
+                _ if ended => return Err(Error::new("the SQL holds more than one statement").help("keep one SELECT")),
+                Item::Char(quote @ ('\'' | '"')) => self.quoted(quote, quote)?,
+                Item::Char('`') if self.syntax.backticks => self.quoted('`', '`')?,
+                Item::Char('[') if self.syntax.brackets => self.quoted('[', ']')?,
+                Item::Char('$') if self.syntax.postgres_quotes && !self.out.ends_with(is_word) => self.dollar()?,
+                Item::Char(other) => {
+                    depth += usize::from(other == '(');
+                    depth = depth.checked_sub(usize::from(other == ')')).ok_or_else(|| {
+                        Error::new("the SQL has a `)` with no `(`").help("check `from.query` and `from.where`")
+                    })?;
+                    self.out.push(other);
+                }
+                Item::Part(part) => self.typed(part),
+            }
+        }
+        if depth > 0 { Err(unclosed("a `(`")) } else { Ok(self.out.trim().into()) }
+    }
+
+    fn next(&mut self) -> Option<Item<'a>> {
+        self.rest.split_off_first().copied()
+    }
+
+    fn peek(&self, ahead: usize) -> Option<char> {
+        if let Item::Char(letter) = self.rest.get(ahead)? { Some(*letter) } else { None }
+    }
+
+    fn at(&self, text: &str) -> bool {
+        text.chars().enumerate().all(|(ahead, letter)| self.peek(ahead) == Some(letter))
+    }
+
+    fn eat(&mut self, text: &str) -> bool {
+        let found = self.at(text);
+        if found {
+            self.rest = &self.rest[text.chars().count()..];
+        }
+        found
+    }
+
+    fn skip_comment(&mut self) -> Result<bool> {
+        let hashes = self.syntax.hash_comments;
+        let dashes =
+            self.at("--") && (!hashes || self.rest.len() == 2 || self.peek(2).is_some_and(char::is_whitespace));
+        if dashes || (hashes && self.at("#")) {
+            while !matches!(self.next(), None | Some(Item::Char('\n'))) {}
+            return Ok(true);
+        }
+        // Hints and MySQL's versioned comments mean something to the server.
+        let meaningful = self.at("/*+") || (hashes && (self.at("/*!") || self.at("/*M!")));
+        let mut text = String::from("/*");
+        if !self.eat("/*") {
+            return Ok(false);
+        }
+        let mut depth = 1;
+        while depth > 0 {
+            if self.eat("*/") {
+                depth -= 1;
+            } else if self.syntax.postgres_quotes && self.eat("/*") {
+                depth += 1;
+            } else if let Item::Char(letter) = self.next().ok_or_else(|| unclosed("a comment"))? {
+                text.push(letter);
+            }
+        }
+        if meaningful {
+            self.out.push_str(&format!("{text}*/"));
+        }
+        Ok(true)
+    }
+
+    fn typed(&mut self, part: &SqlPart) {
+        let literal = |value: &Literal| match value {
+            // After a minus, a sign would open a comment.
+            Literal::Number(digits) if digits.starts_with('-') => format!("({digits})"),
+            _ => self.dialect.literal(value),
+        };
+        let text = match part {
+            SqlPart::Value(value) => literal(value),
+            SqlPart::List(values) if values.is_empty() => "NULL".into(),
+            SqlPart::List(values) => joined(values, ", ", literal),
+            SqlPart::Identifier(name) | SqlPart::Text(name) => self.dialect.identifier(name),
+        };
+        // The spaces keep a word in front from becoming a prefix of the literal, such as `E` or `x`.
+        self.out.push_str(&format!(" {text} "));
+    }
+
+    /// Whether a type's name stands before this quote, as in `date '…'`. Only a plain string may follow one.
+    fn after_type_name(&self) -> bool {
+        let word = self.out.trim_end().rsplit(|letter| !is_word(letter)).next().unwrap_or_default().to_lowercase();
+        matches!(word.as_str(), "date" | "timestamp" | "timestamptz" | "datetime" | "zone")
+    }
+
+    fn quoted(&mut self, open: char, close: char) -> Result<()> {
+        let string = open == '\'' || (open == '"' && self.syntax.double_quoted_strings);
+        if let [Item::Part(part), Item::Char(last), rest @ ..] = self.rest
+            && string
+            && *last == close
+            && self.peek(2) != Some(close)
+            && !self.after_type_name()
+            // Text and numbers stay in their quotes, where the server gives them the type of what they meet.
+            && !matches!(part, SqlPart::Identifier(_) | SqlPart::Value(Literal::Text(_) | Literal::Number(_)))
+        {
+            self.rest = rest;
+            self.typed(part);
+            return Ok(());
+        }
+        let prefixed = self.out.strip_suffix(['e', 'E']).is_some_and(|before| !before.ends_with(is_word));
+        let backslashes = string && (self.syntax.backslash_escapes || (self.syntax.postgres_quotes && prefixed));
+        self.out.push(open);
+        let mut escaped = false;
+        loop {
+            match self.next().ok_or_else(|| unclosed("a quote"))? {
+                Item::Char(letter) => {
+                    self.out.push(letter);
+                    if letter == close && !escaped {
+                        if open == '[' || !self.eat(&close.to_string()) {
+                            return Ok(());
+                        }
+                        self.out.push(close);
+                    }
+                    escaped = backslashes && letter == '\\' && !escaped;
+                }
+                Item::Part(_) if escaped || open == '[' => {
+                    return Err(Error::new("an expression follows a backslash, or stands in brackets, in the SQL")
+                        .help("double the backslash, or write a name as `<< name | ident >>`"));
+                }
+                Item::Part(part) => {
+                    let text = if backslashes { bare(part)?.replace('\\', "\\\\") } else { bare(part)? };
+                    self.out.push_str(&text.replace(close, &format!("{close}{close}")));
+                }
+            }
+        }
+    }
+
+    /// A dollar-quoted string is written again as a plain literal, since a value could hold its closing tag.
+    fn dollar(&mut self) -> Result<()> {
+        let tag: String =
+            (0..).map_while(|ahead| self.peek(ahead).filter(|next| is_word(*next) && *next != '$')).collect();
+        if tag.starts_with(|first: char| first.is_ascii_digit()) || !self.eat(&format!("{tag}$")) {
+            self.out.push('$');
+            return Ok(());
+        }
+        let (closing, mut text) = (format!("${tag}$"), String::new());
+        while !self.eat(&closing) {
+            match self.next().ok_or_else(|| unclosed("a dollar quote"))? {
+                Item::Char(letter) => text.push(letter),
+                Item::Part(part) => text.push_str(&bare(part)?),
+            }
+        }
+        self.typed(&SqlPart::Value(Literal::Text(text)));
+        Ok(())
+    }
+}

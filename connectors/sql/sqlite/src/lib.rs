@@ -1,0 +1,1 @@
+//! The SQLite connector of engine.

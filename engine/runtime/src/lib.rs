@@ -1,0 +1,1 @@
+//! Runs the graph of jobs of engine.

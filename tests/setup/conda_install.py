@@ -1,0 +1,15 @@
+"""Installs conda-forge packages into a folder, on a machine that has no conda client."""
+
+import asyncio
+import sys
+
+from rattler import VirtualPackage, install, solve
+
+
+async def main(prefix: str, specs: list[str]) -> None:
+    records = await solve(["conda-forge"], specs, virtual_packages=VirtualPackage.detect())
+    await install(records, prefix, show_progress=False)
+
+
+if __name__ == "__main__":
+    asyncio.run(main(sys.argv[1], sys.argv[2:]))
