@@ -1,1 +1,103 @@
-//! The SQLite connector of engine.
+//! The SQLite connector: a database file as a source and as a target.
+//!
+//! No job waits for a file while it holds a lock on one. A source holds a read lock from `begin` to `close`, and its
+//! target does not touch its own file in between. So jobs cannot deadlock, whichever files they share.
+
+mod catalog;
+mod dialect;
+mod failure;
+mod file;
+mod native;
+mod order;
+mod raw;
+mod session;
+mod source;
+mod target;
+mod types;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use engine_contract::{
+    Addressing, Claim, Claimed, Connector, Destination, Error, Kind, Link, LinkSpec, Loader, Mode, Notes, Reader,
+    Result, Source, Token,
+};
+
+use crate::file::Database;
+use crate::source::Snapshots;
+
+static KIND: Kind = Kind {
+    name: "sqlite",
+    schemes: &["sqlite"],
+    addressing: Addressing::Tables,
+    modes: &[Mode::Replace, Mode::Append, Mode::Upsert],
+    reader_memory: 4 << 20,
+    loader_memory: 24 << 20,
+};
+
+pub struct Sqlite;
+
+impl Connector for Sqlite {
+    fn kind(&self) -> &'static Kind {
+        &KIND
+    }
+
+    fn open(&self, spec: LinkSpec) -> Result<Arc<dyn Link>> {
+        if spec.state_schema.as_ref().is_some_and(|schema| !schema.eq_ignore_ascii_case("main")) {
+            return Err(Error::new("SQLite has no schemas, so the state lives in the file itself")
+                .help("remove `state_schema`"));
+        }
+        let database = Arc::new(Database::new(path(&spec)?, spec.claim_timeout));
+        Ok(Arc::new(SqliteLink { database, snapshots: Arc::default() }))
+    }
+
+    fn check_target(&self, destination: &Destination, _mode: Mode) -> Result<()> {
+        target::table_name(destination).map(drop)
+    }
+}
+
+/// Everything after the scheme is the path, as written.
+fn path(spec: &LinkSpec) -> Result<PathBuf> {
+    let rest = spec.url.expose().split_once(':').map_or("", |(_, rest)| rest);
+    let rest = rest.strip_prefix("//").unwrap_or(rest);
+    if rest.is_empty() || rest.ends_with('/') || rest == ":memory:" {
+        return Err(
+            Error::new("the URL names no database file").help("write `sqlite:data/shop.db` or `sqlite:///abs/shop.db`")
+        );
+    }
+    // SQLite would read a relative path that begins with `file:` as a URI.
+    std::path::absolute(spec.base.join(rest)).map_err(|error| Error::new(format!("cannot resolve the path: {error}")))
+}
+
+struct SqliteLink {
+    database: Arc<Database>,
+    snapshots: Arc<Snapshots>,
+}
+
+#[async_trait]
+impl Link for SqliteLink {
+    fn identity(&self) -> String {
+        String::new()
+    }
+
+    async fn source(&self, _notes: Notes) -> Result<Box<dyn Source>> {
+        Ok(Box::new(source::SqliteSource::new(self.database.clone(), self.snapshots.clone())))
+    }
+
+    async fn reader(&self, snapshot: &Token, _notes: Notes) -> Result<Box<dyn Reader>> {
+        Ok(Box::new(source::SqliteSource::join(self.database.clone(), self.snapshots.clone(), snapshot)?))
+    }
+
+    async fn claim(&self, claim: &Claim, notes: Notes) -> Result<Claimed> {
+        target::claim(self.database.clone(), claim, notes).await
+    }
+
+    async fn loader(&self, _staging: &Token, _notes: Notes) -> Result<Box<dyn Loader>> {
+        Err(Error::new("a SQLite target has only one loader"))
+    }
+
+    async fn close(&self) {
+        self.database.close().await;
+    }
+}

@@ -1,0 +1,182 @@
+//! Writes a table: rows gather in a temporary database, and one transaction moves them in, with the mark.
+//!
+//! Why it is safe: the table is touched only between `seal` and `publish`, under the file's write lock, and the epoch is
+//! checked once that lock is held. The temporary database has no name, so a killed run leaves none behind.
+
+mod foreign;
+mod keys;
+mod lock;
+mod merge;
+mod plan;
+mod stage;
+mod state;
+mod store;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use engine_contract::fault::{self, Point};
+use engine_contract::handoff::Receiver;
+use engine_contract::{
+    Claim, Claimed, Destination, Error, Layout, Load, Loader, Mode, Notes, Prepared, Publish, Receipt, Result, Target,
+};
+use rusqlite::{Connection, ErrorCode};
+
+use self::lock::Lock;
+use self::plan::{Existing, Plan};
+use self::state::Run;
+use crate::catalog::Form;
+use crate::dialect::flat_name;
+use crate::failure::{self, Outcome};
+use crate::file::{Database, WriteTurn};
+use crate::session::Session;
+
+pub fn table_name(destination: &Destination) -> Result<String> {
+    let Destination::Table(table) = destination else {
+        return Err(Error::new("a database has no files").help("use `to.table`"));
+    };
+    let name = flat_name(table);
+    let folded = name.to_ascii_lowercase();
+    if folded.starts_with("sqlite_") || matches!(folded.as_str(), "_engine_state" | "_engine_runs") {
+        return Err(Error::new(format!("the name `{name}` is reserved")).help("choose another `to.table`"));
+    }
+    Ok(name)
+}
+
+pub async fn claim(database: Arc<Database>, claim: &Claim, notes: Notes) -> Result<Claimed> {
+    let table = table_name(&claim.destination)?;
+    database.create_folder()?;
+    let lock = Lock::wait(&database.real_path(), &table, database.claim_timeout, &notes).await;
+    fault::hit(Point::ClaimLocked)?;
+
+    let _turn = database.write_turn().await;
+    let session = database.session(true).await?;
+    let mut run = Run { table, state_id: claim.state_id.clone(), run_id: claim.run_id.clone(), epoch: 0 };
+    let warnings = notes.clone();
+    let claiming = session.run(move |db| {
+        log_new_file(db)?;
+        // An epoch need not survive a power cut, since no run that it fences does.
+        db.execute_batch("PRAGMA main.synchronous = NORMAL; BEGIN IMMEDIATE")?;
+        let existing = Existing::read(db, &run.table)?;
+        let marks = run.claim(db, existing.as_ref().map(|existing| &existing.table), &warnings)?;
+        db.execute_batch("COMMIT")?;
+        stage::attach(db)?;
+        Ok((run, existing, marks))
+    });
+    let (run, existing, marks) = claiming.await?;
+    let typed = existing.is_some();
+    let target =
+        SqliteTarget { database, session, run, mode: claim.mode, existing, plan: None, notes, turn: None, lock };
+    Ok(Claimed { target: Box::new(target), mark: marks.own, neighbours: marks.neighbours, typed })
+}
+
+/// Gives a file that has no page yet a write-ahead log, so that no load ever blocks its readers.
+fn log_new_file(db: &Connection) -> Outcome<()> {
+    // SQLite does not wait for a lock here, and another run may be making the file too.
+    for _ in 0..100 {
+        if db.query_row("PRAGMA main.page_count", [], |row| row.get::<_, i64>(0))? > 0 {
+            break;
+        }
+        match db.query_row("PRAGMA main.journal_mode = WAL", [], |_| Ok(())) {
+            Err(error) if error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy) => {
+                std::thread::sleep(Duration::from_millis(5));
+            }
+            outcome => return Ok(outcome?),
+        }
+    }
+    Ok(())
+}
+
+struct SqliteTarget {
+    database: Arc<Database>,
+    session: Session,
+    run: Run,
+    mode: Mode,
+    /// Read by the claim, because `prepare` must not wait for the file while the source holds one.
+    existing: Option<Existing>,
+    plan: Option<Arc<Plan>>,
+    notes: Notes,
+    turn: Option<WriteTurn>,
+    lock: Option<Lock>,
+}
+
+impl SqliteTarget {
+    fn plan(&self) -> Result<Arc<Plan>> {
+        self.plan.clone().ok_or_else(|| Error::new("the SQLite target is not prepared"))
+    }
+}
+
+#[async_trait]
+impl Loader for SqliteTarget {
+    async fn load(&mut self, layout: &Arc<Layout>, input: &mut Receiver) -> Result<Receipt> {
+        let mut receipt = Receipt::default();
+        while let Some(parcel) = input.next().await? {
+            let (plan, layout, notes) = (self.plan()?, layout.clone(), self.notes.clone());
+            receipt.rows +=
+                self.session.run(move |db| stage::insert(db, &plan, &layout, &parcel.batch, &notes)).await?;
+        }
+        Ok(receipt)
+    }
+}
+
+#[async_trait]
+impl Target for SqliteTarget {
+    async fn prepare(&mut self, load: &Load) -> Result<Prepared> {
+        let (plan, prepared) = Plan::new(&self.run.table, self.existing.clone(), self.mode, load)?;
+        let plan = self.plan.insert(Arc::new(plan)).clone();
+        self.session.run(move |db| stage::create(db, &plan)).await?;
+        Ok(prepared)
+    }
+
+    async fn seal(&mut self, receipts: &[Receipt]) -> Result<u64> {
+        let (plan, loaded) = (self.plan()?, receipts.iter().map(|receipt| receipt.rows).sum::<u64>());
+        let rows = loaded - self.session.run(move |db| keys::settle(db, &plan)).await?;
+        self.turn = Some(self.database.write_turn().await);
+        let (plan, run) = (self.plan()?, self.run.clone());
+        self.session.run(move |db| merge::merge(db, &plan, &run, rows)).await?;
+        Ok(rows)
+    }
+
+    async fn publish(&mut self, publish: &Publish) -> Result<()> {
+        let (plan, run, publish) = (self.plan()?, self.run.clone(), publish.clone());
+        let publishing = self.session.run(move |db| {
+            if plan.existing.is_none() || plan.mode == Mode::Replace {
+                run.void_marks(db)?;
+            }
+            run.record(db, &publish, plan.existing.as_ref().is_none_or(|old| old.table.form != Form::Virtual))?;
+            fault::hit(Point::PublishMarked)?;
+            let committed = db.execute_batch("COMMIT");
+            if committed.as_ref().is_err_and(failure::is_foreign_key) {
+                foreign::require_parents(db, &plan)?;
+            }
+            Ok(committed?)
+        });
+        publishing.await?;
+        self.turn = None;
+        Ok(())
+    }
+
+    async fn published(&mut self) -> Result<bool> {
+        let run = self.run.clone();
+        let asking = self.session.run(move |db| {
+            if !db.is_autocommit() {
+                db.execute_batch("ROLLBACK")?;
+            }
+            Ok(run.published(db)?)
+        });
+        asking.await
+    }
+
+    async fn sweep(self: Box<Self>) -> Result<()> {
+        self.database.release(self.session, stage::DETACH).await;
+        fault::hit(Point::SweepDone)?;
+        drop(self.lock);
+        Ok(())
+    }
+
+    async fn abort(self: Box<Self>) -> Result<()> {
+        self.session.close().await;
+        Ok(())
+    }
+}

@@ -1,0 +1,250 @@
+//! Decides, before the first row, how each column is stored and by which route the rows reach the table.
+
+use engine_contract::{Error, Field, Incoming, Load, Mode, Prepared, Result, Type};
+use engine_sql::{joined, missing_key, quoted};
+use rusqlite::Connection;
+
+use super::foreign::{self, ForeignKey};
+use super::store::Slot;
+use crate::KIND;
+use crate::catalog::{self, Form, Table, TableColumn};
+use crate::dialect::ident;
+use crate::failure::Outcome;
+use crate::types::{self, Affinity};
+
+/// A table that exists, and what hangs on it.
+#[derive(Clone, PartialEq)]
+pub struct Existing {
+    pub table: Table,
+    /// The foreign keys that point to it, its own among them.
+    pub inbound: Vec<ForeignKey>,
+    pub has_triggers: bool,
+    /// It may have an `ON CONFLICT` clause.
+    pub resolves_conflicts: bool,
+}
+
+impl Existing {
+    pub fn read(db: &Connection, name: &str) -> Outcome<Option<Self>> {
+        let Some(table) = Table::read(db, name)? else { return Ok(None) };
+        if table.form == Form::View {
+            return Err(Error::new(format!("`{name}` is a view")).help("name a table in `to.table`").into());
+        }
+        let has = |condition: &str| {
+            let sql = format!("SELECT 1 FROM main.sqlite_schema WHERE tbl_name = ?1 COLLATE NOCASE AND {condition}");
+            catalog::exists(db, &sql, [name])
+        };
+        Ok(Some(Self {
+            inbound: foreign::inbound(db, &table.name)?,
+            has_triggers: has("type = 'trigger'")?,
+            resolves_conflicts: has("type = 'table' AND sql LIKE '%on%conflict%'")?,
+            table,
+        }))
+    }
+
+    /// Whether another table points to it.
+    pub fn has_children(&self) -> bool {
+        self.inbound.iter().any(|key| !key.is_own())
+    }
+}
+
+/// A column that is loaded. The stage calls it `c0`, `c1`… by its position.
+pub struct Loaded {
+    pub name: String,
+    pub declared: String,
+    pub source: Type,
+    pub slot: Slot,
+}
+
+/// Columns that identify a row.
+#[derive(Clone, Default, PartialEq)]
+pub struct Key {
+    /// Positions among the loaded columns, each with the collation in which the table compares it.
+    pub parts: Vec<(usize, String)>,
+    /// The table has a unique index on just these.
+    pub indexed: bool,
+}
+
+pub struct Plan {
+    pub name: String,
+    pub mode: Mode,
+    pub existing: Option<Existing>,
+    pub columns: Vec<Loaded>,
+    /// The job's key.
+    pub key: Key,
+    pub key_is_unique: bool,
+    pub cursor: Option<usize>,
+    /// The key by which rows meet the table's own. Without it they are only inserted.
+    pub merge_by: Option<Key>,
+}
+
+impl Plan {
+    pub fn new(name: &str, existing: Option<Existing>, mode: Mode, load: &Load) -> Result<(Self, Prepared)> {
+        let found: Vec<Option<&TableColumn>> = match &existing {
+            Some(Existing { table, .. }) => {
+                let names: Vec<&str> = table.columns.iter().map(|column| column.name.as_str()).collect();
+                load.match_columns(name, &names)?.into_iter().map(|at| Some(&table.columns[at])).collect()
+            }
+            None => {
+                load.refuse_collisions(str::to_ascii_lowercase)?;
+                vec![None; load.columns.len()]
+            }
+        };
+        let (mut columns, mut fields, mut places) = (Vec::new(), Vec::new(), Vec::new());
+        for (incoming, found) in load.columns.iter().zip(found) {
+            let stored = found.is_none_or(|column| !column.generated);
+            let (column, field) = stored.then(|| loaded(incoming, found)).transpose()?.unzip();
+            places.push(stored.then_some(columns.len()));
+            columns.extend(column);
+            fields.push(field);
+        }
+        if columns.is_empty() {
+            return Err(Error::new(format!("`{name}` computes every loaded column itself")).help("load another one"));
+        }
+        let mut plan = Self {
+            name: name.into(),
+            mode,
+            existing,
+            columns,
+            key: Key::default(),
+            key_is_unique: load.key_is_unique && !load.key.is_empty(),
+            cursor: load.cursor.and_then(|at| places[at]),
+            merge_by: None,
+        };
+        match load.key.iter().map(|at| places[*at]).collect::<Option<Vec<_>>>() {
+            Some(key) => plan.choose_keys(&key)?,
+            None if mode == Mode::Replace => plan.choose_keys(&[])?,
+            None => {
+                return Err(Error::new(format!("`{name}` computes a column of the key itself"))
+                    .help("name columns that are stored in `to.key`"));
+            }
+        }
+        for (field, column) in fields.iter_mut().flatten().zip(&plan.columns) {
+            field.nullable = column.slot.nullable;
+        }
+        let native = fields.iter().flatten().all(|field| field.ty == Type::Any)
+            && load.columns.iter().all(|column| column.source.native.kind == KIND.name);
+        Ok((plan, Prepared { fields, native, staging: None }))
+    }
+
+    fn choose_keys(&mut self, given: &[usize]) -> Result<()> {
+        self.key = self.key_of(given);
+        if let Some(existing) = &self.existing {
+            let table = &existing.table;
+            let primary = self.loaded_key(table.primary_key.iter().map(|at| &table.columns[*at].name));
+            let given = (!given.is_empty()).then(|| self.key.clone());
+            if self.mode == Mode::Upsert {
+                self.key = given.or(primary).unwrap_or_default();
+                self.merge_by = Some(self.key.clone());
+            } else if self.mode == Mode::Replace && existing.has_children() {
+                let pointed_to = existing.inbound.iter().find_map(|key| self.loaded_key(&key.parent_columns));
+                self.merge_by = given.clone().filter(|key| key.indexed).or(primary).or(pointed_to).or(given);
+            }
+        }
+        if self.mode == Mode::Upsert && self.key.parts.is_empty() {
+            return Err(missing_key());
+        }
+        for (at, _) in self.key.parts.iter().chain(self.merge_by.iter().flat_map(|key| &key.parts)) {
+            self.columns[*at].slot.nullable = false;
+        }
+        Ok(())
+    }
+
+    /// The key of these columns of the table, if all are loaded.
+    fn loaded_key<'a>(&self, names: impl IntoIterator<Item = &'a String>) -> Option<Key> {
+        let places: Vec<usize> = names.into_iter().map(|name| self.position(name)).collect::<Option<_>>()?;
+        (!places.is_empty()).then(|| self.key_of(&places))
+    }
+
+    fn key_of(&self, places: &[usize]) -> Key {
+        let table = self.existing.as_ref().map(|existing| &existing.table);
+        let index = table.and_then(|table| {
+            table.unique.iter().filter(|index| index.len() == places.len()).find_map(|index| {
+                let part = |(at, collation): &(usize, String)| {
+                    let place = self.position(&table.columns[*at].name).filter(|place| places.contains(place))?;
+                    Some((place, collation.clone()))
+                };
+                index.iter().map(part).collect::<Option<Vec<_>>>()
+            })
+        });
+        let collation = |place: usize| {
+            let column = table.and_then(|table| table.columns.get(table.position(&self.columns[place].name)?));
+            column.map_or("BINARY", |column| &column.collation).to_string()
+        };
+        let indexed = index.is_some();
+        Key { parts: index.unwrap_or_else(|| places.iter().map(|at| (*at, collation(*at))).collect()), indexed }
+    }
+
+    pub fn position(&self, name: &str) -> Option<usize> {
+        self.columns.iter().position(|column| column.name.eq_ignore_ascii_case(name))
+    }
+
+    pub fn sql_name(&self) -> String {
+        format!("main.{}", ident(&self.name))
+    }
+
+    /// The stage can be defined just like the new table, and then SQLite copies its records without decoding them.
+    pub fn has_twin(&self) -> bool {
+        self.existing.is_none() && (self.key.parts.is_empty() || self.key_is_unique)
+    }
+
+    /// The columns and key of a new table, under the names that `name` gives.
+    pub fn definition(&self, name: impl Fn(usize) -> String) -> String {
+        let mut lines = Vec::new();
+        for (at, Loaded { declared, slot, .. }) in self.columns.iter().enumerate() {
+            let plain = declared.is_empty() || types::is_plain(declared);
+            let ty = if plain { declared.clone() } else { quoted(declared, '"') };
+            lines.push(
+                format!("{} {ty}", name(at)).trim_end().to_string() + if slot.nullable { "" } else { " NOT NULL" },
+            );
+        }
+        if !self.key.parts.is_empty() {
+            lines.push(format!("PRIMARY KEY ({})", joined(&self.key.parts, ", ", |(at, _)| name(*at))));
+        }
+        format!("(\n  {}\n)", lines.join(",\n  "))
+    }
+}
+
+fn loaded(incoming: &Incoming, found: Option<&TableColumn>) -> Result<(Loaded, Field)> {
+    let source = &incoming.source;
+    let from_sqlite = source.native.kind == KIND.name;
+    let asked = incoming.declared.as_deref().map(str::trim);
+    if let Some(asked) = asked.filter(|asked| !types::is_plain(asked)) {
+        return Err(Error::new(format!("`{asked}` is not a SQLite type, for column `{}`", incoming.name))
+            .help("in `to.types`, write just a type, such as `text` or `decimal_text(20,4)`"));
+    }
+    let declared = match (found, asked) {
+        (Some(column), _) => column.declared.clone(),
+        (None, Some(asked)) => asked.into(),
+        (None, None) if from_sqlite => source.native.name.clone(),
+        (None, None) => types::created(source.ty),
+    };
+    let meant = types::logical(&declared);
+    // Values travel in their own type wherever the column's would let the builder drop a leading zero.
+    let ty = match meant {
+        Some(ty) if asked.is_some_and(|asked| asked.eq_ignore_ascii_case(&declared)) => ty,
+        _ if from_sqlite && declared.eq_ignore_ascii_case(&source.native.name) => Type::Any,
+        Some(ty) if types::holds_digits(&declared) => ty,
+        _ if from_sqlite => Type::Any,
+        Some(ty) if matches!(source.ty, Type::Text { .. }) && is_parsed(ty) => ty,
+        _ if matches!(source.ty, Type::Text { .. } | Type::Json | Type::Other) => Type::TEXT,
+        _ => source.ty,
+    };
+    let name = found.map_or(&incoming.name, |column| &column.name).clone();
+    let slot = Slot {
+        affinity: Affinity::of(&declared),
+        number: meant.filter(|ty| types::is_number(*ty)),
+        keeps_text: from_sqlite,
+        nullable: found.map_or(source.nullable, |column| !column.not_null),
+    };
+    let shown = if declared.is_empty() { "no type" } else { &declared };
+    let field = Field { exists: found.is_some(), ..Field::new(&name, ty, shown) };
+    Ok((Loaded { name, declared, source: source.ty, slot }, field))
+}
+
+/// Text for a column of this type is parsed, so that a value has one spelling, whichever run loads it.
+fn is_parsed(ty: Type) -> bool {
+    matches!(
+        ty,
+        Type::Bool | Type::Date | Type::Time { .. } | Type::Timestamp { .. } | Type::Instant { .. } | Type::Uuid
+    )
+}
