@@ -2,10 +2,11 @@
 
 use engine_contract::{Column, Error, Native, Relation, Selection, Shape, Token, Type, Value, names};
 use engine_sql::{joined, render};
-use rusqlite::Connection;
 use rusqlite::types::ValueRef;
+use rusqlite::{Connection, OptionalExtension};
 
 use super::statement::{Described, Output};
+use super::widen::widen;
 use crate::catalog::{self, Form, Table};
 use crate::dialect::{SqliteDialect, flat_name, ident};
 use crate::failure::Outcome;
@@ -106,9 +107,22 @@ fn column_types(db: &Connection, relation: &Described, selection: &Selection, ty
         declared.iter().map(|ty| Found { ty: ty.unwrap_or(Type::Any), uniform: false }).collect();
     let is_open = |at: &usize| matches!(declared[*at], None | Some(Type::Timestamp { .. }));
     let open: Vec<usize> = (0..declared.len()).filter(is_open).collect();
-    if typed || open.is_empty() {
+    let wide = widen(selection);
+    if typed {
+        // The marks in the job's SQL still take their type from the cursor's, which one value is enough to tell.
+        for (at, wide) in open.into_iter().filter(|at| declared[*at].is_some()).zip(wide.iter().cycle()) {
+            let column = ident(&relation.columns[at].outer_name);
+            let sql = relation.select(&column, wide, Some(&format!("{column} IS NOT NULL")))?;
+            let mut seen = Seen::default();
+            db.query_row(&sql, [], |row| row.get_ref(0).map(|cell| seen.add(cell, true))).optional()?;
+            found[at].ty = seen.settle(declared[at]).ty;
+        }
         return Ok(found);
     }
+    if open.is_empty() {
+        return Ok(found);
+    }
+    let selection = wide.as_ref().unwrap_or(selection);
     let expressions = joined(&open, ", ", |at| ident(&relation.columns[*at].outer_name));
     let mut statement = db.prepare(&relation.select(&expressions, selection, None)?)?;
     let mut seen = vec![Seen::default(); open.len()];

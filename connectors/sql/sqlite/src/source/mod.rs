@@ -7,6 +7,7 @@ mod cursor;
 mod describe;
 mod extract;
 mod statement;
+mod widen;
 
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 use std::time::{SystemTime, UNIX_EPOCH};
