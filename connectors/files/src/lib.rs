@@ -1,1 +1,114 @@
-//! The file connector of engine: formats on stores.
+//! The file connector: CSV and Parquet on a local disk, as a source and as a target.
+//!
+//! `formats` turns bytes into rows and back, `store` finds and writes files, and `commit` decides which of them count.
+
+mod commit;
+mod formats;
+mod pipeline;
+mod source;
+mod spec;
+mod store;
+mod target;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use engine_contract::file_options::FileSpec;
+use engine_contract::{
+    Addressing, Claim, Claimed, Connector, Destination, Error, Kind, Link, LinkSpec, Loader, Mode, Notes, Reader,
+    Relation, Result, Source, Token,
+};
+use serde::Deserialize;
+
+use source::FileSource;
+use target::{FileTarget, PartLoader};
+
+static KIND: Kind = Kind {
+    name: "file",
+    schemes: &["file"],
+    addressing: Addressing::Paths,
+    modes: &[Mode::Replace, Mode::Append],
+    // The chunks in flight and their batches, and a page and a dictionary for each Parquet column.
+    reader_memory: 16 << 20,
+    // A Parquet row group, which is held until it is full.
+    loader_memory: formats::parquet::ROW_GROUP_MEMORY + (8 << 20),
+};
+
+pub struct Files;
+
+impl Connector for Files {
+    fn kind(&self) -> &'static Kind {
+        &KIND
+    }
+
+    fn open(&self, spec: LinkSpec) -> Result<Arc<dyn Link>> {
+        let root = spec.base.join(folder_of(spec.url.expose())?);
+        let root = std::path::absolute(root.join(".")).map_err(store::failed("find", &root))?;
+        Ok(Arc::new(FileLink { root: root.components().collect(), claim_timeout: spec.claim_timeout }))
+    }
+
+    fn check_source(&self, relation: &Relation) -> Result<()> {
+        spec::check_source(source_spec(relation)?)
+    }
+
+    fn check_target(&self, destination: &Destination, mode: Mode) -> Result<()> {
+        spec::Output::new(target_spec(destination)?, mode).map(drop)
+    }
+}
+
+fn folder_of(url: &str) -> Result<PathBuf> {
+    let malformed = || {
+        Error::new("the URL of a file link names no local folder")
+            .help("write `file:data` for a folder beside the manifest, or `file:///abs/data` with three slashes")
+    };
+    let (_, rest) =
+        url.split_once(':').filter(|(scheme, _)| scheme.eq_ignore_ascii_case("file")).ok_or_else(malformed)?;
+    let Some(rest) = rest.strip_prefix("//") else { return Ok(rest.into()) };
+    let path = Some(rest.strip_prefix("localhost").unwrap_or(rest)).filter(|path| path.starts_with('/'));
+    let path = percent_encoding::percent_decode_str(path.ok_or_else(malformed)?).decode_utf8();
+    Ok(path.map_err(|_| malformed())?.as_ref().into())
+}
+
+fn source_spec(relation: &Relation) -> Result<&FileSpec> {
+    match relation {
+        Relation::Files(spec) => Ok(spec),
+        _ => Err(Error::new("a file link has no tables and runs no queries").help("name the files with `from.path`")),
+    }
+}
+
+fn target_spec(destination: &Destination) -> Result<&FileSpec> {
+    match destination {
+        Destination::Files(spec) => Ok(spec),
+        Destination::Table(_) => Err(Error::new("a file link has no tables").help("name the files with `to.path`")),
+    }
+}
+
+struct FileLink {
+    root: PathBuf,
+    claim_timeout: Duration,
+}
+
+#[async_trait]
+impl Link for FileLink {
+    fn identity(&self) -> String {
+        String::new()
+    }
+
+    async fn source(&self, notes: Notes) -> Result<Box<dyn Source>> {
+        Ok(Box::new(FileSource::new(self.root.clone(), Vec::new(), notes)))
+    }
+
+    async fn reader(&self, snapshot: &Token, notes: Notes) -> Result<Box<dyn Reader>> {
+        Ok(Box::new(FileSource::new(self.root.clone(), Vec::deserialize(snapshot)?, notes)))
+    }
+
+    async fn claim(&self, claim: &Claim, notes: Notes) -> Result<Claimed> {
+        FileTarget::claim(&self.root, claim, self.claim_timeout, notes).await
+    }
+
+    async fn loader(&self, staging: &Token, notes: Notes) -> Result<Box<dyn Loader>> {
+        Ok(Box::new(PartLoader::new(Deserialize::deserialize(staging)?, notes)))
+    }
+}

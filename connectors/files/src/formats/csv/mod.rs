@@ -1,0 +1,94 @@
+//! Delimited text. A reader sniffs the top of a file, surveys all of it for types, and then parses it in chunks.
+
+mod chunks;
+mod dates;
+mod header;
+mod numbers;
+mod read;
+mod records;
+mod settings;
+mod sink;
+mod survey;
+mod write;
+
+use engine_contract::file_options::CsvOptions;
+use engine_contract::{Column, Error, Notes, Result, Token, Type};
+use serde::{Deserialize, Serialize};
+
+use super::columns::match_set;
+use super::declared::spell;
+use crate::pipeline::blocking;
+use crate::spec::Codec;
+use crate::store::Stored;
+use chunks::Packing;
+use numbers::Spelling;
+pub use read::read;
+use records::Syntax;
+pub use settings::Settings;
+use survey::Evidence;
+pub use write::Blueprint;
+
+/// A file, and all that was worked out about how it is written.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Input {
+    pub file: Stored,
+    options: CsvOptions,
+    packing: Packing,
+    syntax: Syntax,
+    crlf: bool,
+    names: Vec<String>,
+    /// The fields of a row. Those past the names are what a spreadsheet pads rows with, and must be empty.
+    width: usize,
+    /// Where the rows begin: the offset in the text, and the line.
+    start: (u64, u64),
+    /// How each column writes its numbers.
+    spellings: Vec<Spelling>,
+}
+
+impl Input {
+    fn names(&self) -> Vec<&str> {
+        self.names.iter().map(String::as_str).collect()
+    }
+
+    /// Only the whole file can show whether `1.234` stands among decimal commas.
+    fn may_have_decimal_commas(&self) -> bool {
+        self.options.decimal.is_none() && self.syntax.delimiter != b','
+    }
+}
+
+fn at_line(error: Error, file: &Stored, line: u64) -> Error {
+    error.detail("file", format!("{}, line {line}", file.path.display()))
+}
+
+/// The columns of a set of files, and those of the files that have any content.
+pub async fn describe(files: Vec<(Stored, Codec)>, typed: bool, notes: &Notes) -> Result<(Vec<Column>, Vec<Input>)> {
+    let shown = files.first().map(|(file, _)| file.path.display().to_string()).unwrap_or_default();
+    let sniff_notes = notes.clone();
+    let mut inputs: Vec<Input> = blocking(move || {
+        files.into_iter().filter_map(|(file, codec)| header::sniff(file, &codec, &sniff_notes).transpose()).collect()
+    })
+    .await?;
+    let Some(first) = inputs.first().cloned() else {
+        return Err(Error::new(format!("`{shown}` is empty, so it has no columns"))
+            .help("a file with no rows still needs its header; check `csv.skip_rows` too"));
+    };
+    let mut evidence = vec![Evidence::default(); first.names.len()];
+    for input in &mut inputs {
+        let positions = match_set(&input.file, &input.names(), &first.names())?;
+        if !typed || input.may_have_decimal_commas() {
+            let found = survey::survey(input).await?;
+            evidence.iter_mut().zip(positions).for_each(|(all, position)| all.merge(&found[position]));
+        }
+    }
+    let column = |(name, evidence): (String, Evidence)| {
+        let ty = if typed { Type::TEXT } else { evidence.ty() };
+        if let Some(date) = evidence.local_date().filter(|_| !typed && ty == Type::TEXT) {
+            notes.warn(format!(
+                "`{name}` holds dates such as {date}, and is read as text because day and month are never guessed; \
+                 set `csv.date_format`, such as `%d/%m/%Y` or `%m/%d/%Y`"
+            ));
+        }
+        Column { name, ty, nullable: true, native: super::native(spell(ty), Token::Null) }
+    };
+    Ok((first.names.into_iter().zip(evidence).map(column).collect(), inputs))
+}

@@ -1,0 +1,111 @@
+//! Numbers as people write them: with a decimal point or comma, and perhaps the other sign between thousands.
+
+use serde::{Deserialize, Serialize};
+
+/// How one column of one file writes its numbers.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Spelling {
+    /// As the batch builder reads them.
+    Plain,
+    /// With this decimal mark.
+    Marked(u8),
+    /// The file does not show whether `1,234` is more than a thousand.
+    Unclear,
+}
+
+/// What a set of numbers needs.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Extent {
+    pub whole: u32,
+    pub scale: u32,
+    /// The most digits that one of them has, without its leading zeros.
+    pub digits: u32,
+    pub marked: bool,
+    pub grouped: bool,
+    pub exponent: bool,
+    pub beyond_int64: bool,
+}
+
+impl Extent {
+    #[inline(always)]
+    pub fn merge(&mut self, other: Self) {
+        self.whole = self.whole.max(other.whole);
+        self.scale = self.scale.max(other.scale);
+        self.digits = self.digits.max(other.digits);
+        self.marked |= other.marked;
+        self.grouped |= other.grouped;
+        self.exponent |= other.exponent;
+        self.beyond_int64 |= other.beyond_int64;
+    }
+}
+
+fn group_sign(mark: u8) -> u8 {
+    if mark == b'.' { b',' } else { b'.' }
+}
+
+#[inline(always)]
+fn leading_digits(bytes: &[u8]) -> usize {
+    bytes.iter().take_while(|byte| byte.is_ascii_digit()).count()
+}
+
+/// `None` for what is no number, or would not come back as written: `007`, `+49`, `-0`.
+#[inline(always)]
+pub fn measure(text: &str, mark: u8) -> Option<Extent> {
+    let bytes = text.strip_prefix('-').unwrap_or(text).as_bytes();
+    let lead = leading_digits(bytes);
+    let zero = bytes.first() == Some(&b'0');
+    if zero && (lead > 1 || text == "-0") {
+        return None;
+    }
+    let (mut whole, mut rest) = (lead - usize::from(zero), &bytes[lead..]);
+    let mut extent = Extent::default();
+    while rest.first() == Some(&group_sign(mark)) && (1..=3).contains(&lead) && !zero && leading_digits(&rest[1..]) == 3
+    {
+        (whole, rest, extent.grouped) = (whole + 3, &rest[4..], true);
+    }
+    let mut fraction: &[u8] = &[];
+    if rest.first() == Some(&mark) {
+        (fraction, rest) = rest[1..].split_at(leading_digits(&rest[1..]));
+        extent.marked = true;
+    }
+    if fraction.is_empty() && (extent.marked || lead == 0) {
+        return None;
+    }
+    let zeros = if whole == 0 { fraction.iter().take_while(|digit| **digit == b'0').count() } else { 0 };
+    (extent.whole, extent.scale) = (whole as u32, fraction.len() as u32);
+    extent.digits = (whole + fraction.len() - zeros) as u32;
+    extent.beyond_int64 = whole > 18 && text.parse::<i64>().is_err();
+    if rest.is_empty() { Some(extent) } else { with_exponent(extent, rest) }
+}
+
+#[cold]
+fn with_exponent(mut extent: Extent, rest: &[u8]) -> Option<Extent> {
+    let (letter, power) = rest.split_first().filter(|(letter, _)| letter.eq_ignore_ascii_case(&b'e'))?;
+    // `12E3` is more often a code than a number.
+    let scientific = extent.marked || power.starts_with(b"+") || power.starts_with(b"-") || *letter == b'e';
+    let power: i16 = str::from_utf8(power).ok()?.parse().ok().filter(|power| (-324..=308).contains(power))?;
+    let fits = extent.whole <= 1 && scientific && (extent.whole == 1 || extent.marked);
+    extent.whole = extent.whole.saturating_add_signed(power.into());
+    extent.scale = extent.scale.saturating_add_signed((-power).into());
+    extent.exponent = true;
+    fits.then_some(extent)
+}
+
+pub fn is_not_finite(text: &str) -> bool {
+    matches!(text, "NaN" | "nan" | "Infinity" | "-Infinity" | "inf" | "-inf")
+}
+
+/// The number with a point and no groups. `None` if its signs do not fit `mark`.
+#[inline]
+pub fn plain<'a>(text: &'a str, mark: u8, out: &'a mut String) -> Option<&'a str> {
+    let (text, group) = (text.trim_ascii(), group_sign(mark));
+    if text.as_bytes().contains(&group) {
+        measure(text.strip_prefix('+').unwrap_or(text), mark)?;
+    } else if mark == b'.' {
+        return Some(text);
+    }
+    out.clear();
+    let kept = text.chars().filter(|next| *next != char::from(group));
+    out.extend(kept.map(|next| if next == char::from(mark) { '.' } else { next }));
+    Some(out)
+}

@@ -1,0 +1,209 @@
+//! Parses the rows of a file into batches of the target's types.
+
+use std::sync::Arc;
+
+use engine_contract::file_options::EmptyRows;
+use engine_contract::handoff::Sender;
+use engine_contract::{Batch, BatchBuilder, Error, Layout, Notes, Refusal, Result, Type, Value};
+
+use super::chunks::{Chunk, Skipped};
+use super::numbers::{self, Spelling};
+use super::records::Cell;
+use super::{Input, Settings, dates};
+use crate::formats::Section;
+use crate::formats::columns::positions;
+use crate::pipeline::Pipeline;
+
+/// What a cell needs before the builder can read it. It is chosen once for each column.
+#[derive(Clone, Copy, PartialEq)]
+enum Step {
+    None,
+    Number(u8),
+    Unclear,
+    Date,
+    Hex,
+    /// For a target whose cells carry their own types.
+    Integer,
+}
+
+struct Parser {
+    input: Input,
+    settings: Settings,
+    layout: Arc<Layout>,
+    /// For each column of the layout, its position in a row.
+    columns: Vec<(usize, Step)>,
+}
+
+#[derive(Default)]
+struct Scratch {
+    content: String,
+    text: String,
+    bytes: Vec<u8>,
+}
+
+fn is_numeric(ty: Type) -> bool {
+    matches!(ty, Type::Int { .. } | Type::Float32 | Type::Float64 | Type::Decimal { .. } | Type::Numeric)
+}
+
+fn is_dated(ty: Type) -> bool {
+    matches!(ty, Type::Date | Type::Timestamp { .. } | Type::Instant { .. })
+}
+
+impl Parser {
+    fn new(input: &Input, layout: &Arc<Layout>) -> Result<Self> {
+        let settings = Settings::new(&input.options)?;
+        let positions = positions(&input.file, &input.names(), layout.columns.iter().map(|column| &*column.name))?;
+        let step = |column: usize, position: usize| {
+            let wanted = layout.fields[column].ty;
+            let ty = if wanted == Type::Any { layout.columns[column].ty } else { wanted };
+            match input.spellings[position] {
+                Spelling::Marked(mark) if is_numeric(ty) => Step::Number(mark),
+                Spelling::Unclear if is_numeric(ty) => Step::Unclear,
+                _ if wanted == Type::Any && ty == Type::INT64 => Step::Integer,
+                _ if is_dated(ty) && settings.dates.is_some() => Step::Date,
+                _ if ty == Type::Bytes => Step::Hex,
+                _ => Step::None,
+            }
+        };
+        let columns = positions.into_iter().enumerate().map(|(column, at)| (at, step(column, at))).collect();
+        Ok(Self { input: input.clone(), settings, layout: layout.clone(), columns })
+    }
+
+    fn parse(&self, chunk: &Chunk) -> Result<(Batch, Skipped)> {
+        // A long row has few lines for its size, and a quoted one may have very many.
+        let rows = (self.input.syntax.lines(&chunk.bytes) as usize + 1).min((1 << 18) / self.input.width + 1);
+        let (mut builder, mut scratch) = (BatchBuilder::new(&self.layout, rows), Scratch::default());
+        let skipped = self.input.rows(chunk, |row| {
+            let Some(cells) = row else { return self.empty_row(&mut builder) };
+            for (column, (position, step)) in self.columns.iter().enumerate() {
+                let cell = &cells[*position];
+                if self.settings.is_null(cell) {
+                    builder.push_rare(column, Value::Null);
+                } else if *step == Step::None {
+                    builder.push(column, Value::Text(cell.content(self.settings.quote, &mut scratch.content)));
+                } else {
+                    self.push_respelled(&mut builder, column, cell, &mut scratch)?;
+                }
+            }
+            builder.end_row().map(|()| true).map_err(|error| self.advise(error, cells))
+        })?;
+        Ok((builder.finish()?, skipped))
+    }
+
+    fn empty_row(&self, builder: &mut BatchBuilder) -> Result<bool> {
+        if self.settings.empty_rows != Some(EmptyRows::Keep) {
+            return Ok(false);
+        }
+        (0..self.columns.len()).for_each(|column| builder.push_rare(column, Value::Null));
+        builder.end_row().map(|()| true)
+    }
+
+    #[inline(never)]
+    fn push_respelled(
+        &self,
+        builder: &mut BatchBuilder,
+        column: usize,
+        cell: &Cell<'_>,
+        scratch: &mut Scratch,
+    ) -> Result<()> {
+        let text = cell.content(self.settings.quote, &mut scratch.content);
+        let value = match self.columns[column].1 {
+            Step::Number(mark) => numbers::plain(text, mark, &mut scratch.text).map(Value::Text),
+            Step::Unclear if text.contains(['.', ',']) => return Err(self.unclear(column, text)),
+            Step::Date => {
+                let local =
+                    self.settings.dates.as_ref().and_then(|format| format.read(text.trim_ascii(), &mut scratch.text));
+                local.or(Some(Value::Text(text)))
+            }
+            Step::Hex => match text.strip_prefix("\\x") {
+                Some(digits) => unhex(digits, &mut scratch.bytes).map(Value::Bytes),
+                None => Some(Value::Text(text)),
+            },
+            Step::Integer => text.trim_ascii().parse().ok().map(Value::Int),
+            Step::None | Step::Unclear => Some(Value::Text(text)),
+        };
+        match value {
+            Some(value) => builder.push_rare(column, value),
+            None => builder.refuse(column, Value::Text(text), Refusal::Mismatch),
+        }
+        Ok(())
+    }
+
+    #[cold]
+    fn unclear(&self, column: usize, text: &str) -> Error {
+        let name = &self.layout.columns[column].name;
+        Error::new(format!("cannot tell whether {text:?} in column `{name}` has a decimal comma or a decimal point"))
+            .help(format!(
+                "set `csv.decimal` to \",\" or \".\"; or keep it as written with `to.types: {{ {name}: text }}`"
+            ))
+    }
+
+    /// Where a refused row has a cell in a local spelling, the fix is a `csv` setting.
+    #[cold]
+    fn advise(&self, error: Error, cells: &[Cell<'_>]) -> Error {
+        let advice = self.columns.iter().zip(&self.layout.fields).find_map(|((position, step), field)| {
+            let (cell, name) = (&cells[*position], &field.name);
+            let text = cell.text.trim_ascii();
+            let number = |mark| numbers::measure(text, mark).is_some();
+            let misread = match step {
+                Step::Number(mark) => !number(*mark) && (number(b'.') || number(b',')),
+                _ => text.contains(',') && (number(b'.') || number(b',')),
+            };
+            let unread =
+                || self.settings.dates.as_ref().and_then(|format| format.read(text, &mut String::new())).is_none();
+            if is_numeric(field.ty) && misread {
+                Some(format!("set `csv.decimal` to the decimal separator of `{name}`: \",\" or \".\""))
+            } else if is_dated(field.ty) && dates::looks_local(text) && unread() {
+                Some(format!("day and month are never guessed: set `csv.date_format` for `{name}`, such as `%d/%m/%Y`"))
+            } else if (is_numeric(field.ty) || is_dated(field.ty)) && cell.is_bare() && !self.settings.is_null(cell) {
+                let missing = ["NULL", "null", "\\N", "NA", "N/A", "None"].contains(&text);
+                missing.then(|| format!("if `{text}` means no value, set `csv.null_text: '{text}'`"))
+            } else {
+                None
+            }
+        });
+        match advice {
+            Some(advice) => error.help(advice),
+            None => error,
+        }
+    }
+}
+
+fn unhex<'a>(digits: &str, out: &'a mut Vec<u8>) -> Option<&'a [u8]> {
+    let (pairs, []) = digits.as_bytes().as_chunks::<2>() else { return None };
+    let digit = |byte: u8| char::from(byte).to_digit(16);
+    out.clear();
+    for [high, low] in pairs {
+        out.push((digit(*high)? << 4 | digit(*low)?) as u8);
+    }
+    Some(out)
+}
+
+pub async fn read(
+    input: &Input,
+    section: Option<Section>,
+    layout: &Arc<Layout>,
+    out: &mut Sender,
+    notes: &Notes,
+) -> Result<()> {
+    let parser = Arc::new(Parser::new(input, layout)?);
+    let mut batches = Pipeline::start(move |feed| {
+        parser.input.chunks(section, |chunk| {
+            let parser = parser.clone();
+            feed.submit(chunk.bytes.len(), move || parser.parse(&chunk))
+        })
+    });
+    let mut empty = Skipped::default();
+    while let Some((batch, skipped)) = batches.next().await? {
+        empty = Skipped { rows: empty.rows + skipped.rows, first_line: empty.first_line.or(skipped.first_line) };
+        out.send(batch).await?;
+    }
+    if let Some(line) = empty.first_line {
+        notes.warn(format!(
+            "`{}`: skipped {} empty row(s), the first at line {line}; `csv.empty_rows: keep` loads them as NULLs",
+            input.file.path.display(),
+            empty.rows
+        ));
+    }
+    Ok(())
+}

@@ -1,0 +1,80 @@
+//! Turns text into the bytes of a file, in memory: its encoding, then its compression.
+
+use std::borrow::Cow;
+use std::io::{self, Write};
+
+use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
+use engine_contract::file_options::Compression;
+
+use super::chunks::Packing;
+
+enum Compressor {
+    None(Vec<u8>),
+    Gzip(Box<flate2::write::GzEncoder<Vec<u8>>>),
+    Zstd(zstd::Encoder<'static, Vec<u8>>),
+}
+
+pub struct Sink {
+    pub encoding: &'static Encoding,
+    compressor: Compressor,
+}
+
+impl Sink {
+    pub fn new(packing: &Packing) -> io::Result<Self> {
+        let compressor = match packing.compression {
+            Compression::Gzip => Compressor::Gzip(flate2::write::GzEncoder::new(Vec::new(), Default::default()).into()),
+            Compression::Zstd => {
+                let mut encoder = zstd::Encoder::new(Vec::new(), zstd::DEFAULT_COMPRESSION_LEVEL)?;
+                encoder.include_checksum(true)?;
+                Compressor::Zstd(encoder)
+            }
+            Compression::None | Compression::Snappy => Compressor::None(Vec::new()),
+        };
+        Ok(Self { encoding: packing.encoding(), compressor })
+    }
+
+    pub fn is_utf16(&self) -> bool {
+        self.encoding == UTF_16LE || self.encoding == UTF_16BE
+    }
+
+    /// `None` if the bytes would not read back as this text.
+    pub fn encode<'a>(&self, text: &'a [u8]) -> Option<Cow<'a, [u8]>> {
+        if self.encoding == UTF_8 {
+            return Some(text.into());
+        }
+        let text = str::from_utf8(text).ok()?;
+        if self.is_utf16() {
+            // encoding_rs only reads UTF-16.
+            let order = if self.encoding == UTF_16LE { u16::to_le_bytes } else { u16::to_be_bytes };
+            return Some(text.encode_utf16().flat_map(order).collect());
+        }
+        let (bytes, ..) = self.encoding.encode(text);
+        let same = self.encoding.decode_without_bom_handling(&bytes).0 == text;
+        same.then_some(bytes)
+    }
+
+    pub fn push(&mut self, bytes: &[u8]) -> io::Result<()> {
+        match &mut self.compressor {
+            Compressor::None(out) => out.write_all(bytes),
+            Compressor::Gzip(encoder) => encoder.write_all(bytes),
+            Compressor::Zstd(encoder) => encoder.write_all(bytes),
+        }
+    }
+
+    pub fn end(&mut self) -> io::Result<()> {
+        match &mut self.compressor {
+            Compressor::None(_) => Ok(()),
+            Compressor::Gzip(encoder) => encoder.try_finish(),
+            Compressor::Zstd(encoder) => encoder.do_finish(),
+        }
+    }
+
+    /// The bytes that are ready for the file.
+    pub fn ready(&mut self) -> &mut Vec<u8> {
+        match &mut self.compressor {
+            Compressor::None(out) => out,
+            Compressor::Gzip(encoder) => encoder.get_mut(),
+            Compressor::Zstd(encoder) => encoder.get_mut(),
+        }
+    }
+}

@@ -1,0 +1,212 @@
+//! Writes a Parquet file: columns are encoded side by side in memory, and go to the disk a row group at a time.
+
+use std::fs::File;
+use std::sync::Arc;
+
+use arrow_array::new_null_array;
+use arrow_schema::Schema;
+use engine_contract::file_options::Compression;
+use engine_contract::{Batch, Error, Field, Layout, Load, Notes, Refusal, Result};
+use parquet::arrow::arrow_writer::{ArrowColumnChunk, ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves};
+use parquet::arrow::{ARROW_SCHEMA_META_KEY, parquet_to_arrow_schema};
+use parquet::basic::Compression as Codec;
+use parquet::column::writer::ColumnCloseResult;
+use parquet::errors::ParquetError;
+use parquet::file::metadata::ParquetMetaData;
+use parquet::file::properties::{EnabledStatistics, WriterProperties, WriterPropertiesBuilder};
+use parquet::file::writer::SerializedFileWriter;
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+
+use super::arrays::to_stored;
+use super::footer::Footer;
+use super::schema::{self, NewColumn};
+use crate::formats::{Writer, unwritable};
+use crate::store::Stored;
+
+/// A row group ends at the first of these. The second spares readers, who may hold one decoded.
+pub const ROW_GROUP_MEMORY: usize = 24 << 20;
+const ROW_GROUP_DECODED: usize = 128 << 20;
+const ROW_GROUP_ROWS: usize = 1 << 20;
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+enum Columns {
+    New(Vec<NewColumn>),
+    Like(Stored),
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Blueprint {
+    compression: Compression,
+    columns: Columns,
+    /// For each column of the file, the incoming column that fills it.
+    order: Vec<Option<usize>>,
+}
+
+impl Blueprint {
+    pub fn new(compression: Compression, load: &Load, existing: Option<Stored>) -> Result<(Self, Vec<Field>)> {
+        if let Some(file) = existing {
+            let (order, fields) = schema::follow(&file, load)?;
+            return Ok((Self { compression, columns: Columns::Like(file), order }, fields));
+        }
+        let (columns, fields): (Vec<_>, _) = load.columns.iter().map(schema::new_column).collect::<Result<_>>()?;
+        Ok((
+            Self { compression, order: (0..columns.len()).map(Some).collect(), columns: Columns::New(columns) },
+            fields,
+        ))
+    }
+
+    fn properties(&self) -> WriterPropertiesBuilder {
+        WriterProperties::builder()
+            .set_compression(match self.compression {
+                Compression::None => Codec::UNCOMPRESSED,
+                Compression::Gzip => Codec::GZIP(Default::default()),
+                Compression::Zstd => Codec::ZSTD(Default::default()),
+                Compression::Snappy => Codec::SNAPPY,
+            })
+            // A larger dictionary costs more time than it saves space, and larger pages leave the cache.
+            .set_dictionary_page_size_limit(128 << 10)
+            .set_data_page_size_limit(256 << 10)
+            // A page index would grow in memory with the file.
+            .set_statistics_enabled(EnabledStatistics::Chunk)
+            .set_offset_index_disabled(true)
+    }
+
+    pub fn create(&self, file: File, rewrite: bool) -> Result<ParquetWriter> {
+        let (descriptor, hints, old) = match &self.columns {
+            Columns::New(columns) => (Arc::new(schema::descriptor(columns).map_err(unwritable)?), None, None),
+            Columns::Like(existing) => {
+                let footer = Footer::read(existing)?;
+                // Arrow's readers find zones and dictionaries here, and expect them alike in all the files of a folder.
+                let mut pairs = footer.metadata.file_metadata().key_value_metadata().into_iter().flatten();
+                let hints = pairs.find(|pair| pair.key == ARROW_SCHEMA_META_KEY).map(|pair| vec![pair.clone()]);
+                (footer.original, hints, rewrite.then_some((existing, footer.metadata)))
+            }
+        };
+        let properties = self.properties().set_key_value_metadata(hints).build();
+        let schema = Arc::new(parquet_to_arrow_schema(&descriptor, None).map_err(unwritable)?);
+        let mut file =
+            SerializedFileWriter::new(file, descriptor.root_schema_ptr(), properties.into()).map_err(unwritable)?;
+        if let Some((existing, metadata)) = old {
+            copy_row_groups(&existing.open()?, &metadata, &mut file).map_err(unwritable)?;
+        }
+        let factory = ArrowRowGroupWriterFactory::try_new(&file, schema.clone()).map_err(unwritable)?;
+        Ok(ParquetWriter { file, factory, schema, order: self.order.clone(), open: None, closed: Vec::new() })
+    }
+}
+
+/// Copies the bytes, with no decoding.
+fn copy_row_groups(
+    from: &File,
+    old: &ParquetMetaData,
+    to: &mut SerializedFileWriter<File>,
+) -> Result<(), ParquetError> {
+    for group in old.row_groups().iter().filter(|group| group.num_rows() > 0) {
+        let mut copy = to.next_row_group()?;
+        for chunk in group.columns() {
+            let close = ColumnCloseResult {
+                bytes_written: chunk.compressed_size().unsigned_abs(),
+                rows_written: group.num_rows().unsigned_abs(),
+                metadata: chunk.clone(),
+                bloom_filter: None,
+                column_index: None,
+                offset_index: None,
+            };
+            copy.append_column(from, close)?;
+        }
+        copy.close()?;
+    }
+    Ok(())
+}
+
+struct RowGroup {
+    columns: Vec<ArrowColumnWriter>,
+    rows: usize,
+    decoded: usize,
+    /// What the writers held when empty, which ending the group would not free.
+    idle: usize,
+}
+
+fn memory(columns: &[ArrowColumnWriter]) -> usize {
+    columns.iter().map(ArrowColumnWriter::memory_size).sum()
+}
+
+pub struct ParquetWriter {
+    file: SerializedFileWriter<File>,
+    factory: ArrowRowGroupWriterFactory,
+    schema: Arc<Schema>,
+    order: Vec<Option<usize>>,
+    open: Option<RowGroup>,
+    /// A row group that waits for the disk.
+    closed: Vec<ArrowColumnChunk>,
+}
+
+impl ParquetWriter {
+    fn begin_row_group(&self) -> Result<RowGroup> {
+        let columns = self.factory.create_column_writers(self.file.flushed_row_groups().len()).map_err(unwritable)?;
+        Ok(RowGroup { idle: memory(&columns), columns, rows: 0, decoded: 0 })
+    }
+}
+
+#[cold]
+fn refused(batch: &Batch, layout: &Layout, column: usize, (row, refusal): (usize, Refusal)) -> Error {
+    let cells = match batch.cells(layout) {
+        Ok(cells) => cells,
+        Err(error) => return error,
+    };
+    let field = &layout.fields[column];
+    Error::new(format!("cannot store {} in column {field}: {refusal}", cells[column].get(row).shown()))
+        .detail("row", layout.name_row(|column| cells[column].get(row).shown()))
+        .help(format!("`to.types` sets the type of `{}` where the engine creates the target", field.name))
+}
+
+impl Writer for ParquetWriter {
+    fn encode(&mut self, batch: &Batch, layout: &Layout) -> Result<bool> {
+        let arrays = batch.arrow()?.columns();
+        let mut group = self.open.take().map_or_else(|| self.begin_row_group(), Ok)?;
+        let (fields, order) = (self.schema.fields(), &self.order);
+        group.columns.par_iter_mut().enumerate().try_for_each(|(at, writer)| {
+            let stored = fields[at].data_type();
+            let array = match order[at] {
+                Some(column) => {
+                    to_stored(&arrays[column], stored).map_err(|why| refused(batch, layout, column, why))?
+                }
+                None => new_null_array(stored, batch.rows),
+            };
+            let leaves = compute_leaves(&fields[at], &array).map_err(unwritable)?;
+            leaves.iter().try_for_each(|leaf| writer.write(leaf)).map_err(unwritable)
+        })?;
+        group.rows += batch.rows;
+        group.decoded += arrays.iter().filter_map(|array| array.to_data().get_slice_memory_size().ok()).sum::<usize>();
+        let full = group.rows >= ROW_GROUP_ROWS
+            || group.decoded >= ROW_GROUP_DECODED
+            || memory(&group.columns) >= group.idle + ROW_GROUP_MEMORY;
+        self.open = Some(group);
+        if full {
+            self.end()?;
+        }
+        Ok(full)
+    }
+
+    fn end(&mut self) -> Result<()> {
+        if let Some(group) = self.open.take() {
+            let closed: Result<_, _> = group.columns.into_par_iter().map(ArrowColumnWriter::close).collect();
+            self.closed = closed.map_err(unwritable)?;
+        }
+        Ok(())
+    }
+
+    fn write(&mut self) -> Result<()> {
+        if self.closed.is_empty() {
+            return Ok(());
+        }
+        let mut group = self.file.next_row_group().map_err(unwritable)?;
+        self.closed.drain(..).try_for_each(|chunk| chunk.append_to_row_group(&mut group)).map_err(unwritable)?;
+        group.close().map(drop).map_err(unwritable)
+    }
+
+    fn close(self: Box<Self>, _: &Notes) -> Result<u64> {
+        self.file.into_inner().map_err(unwritable)?.sync_all().map_err(unwritable)?;
+        Ok(0)
+    }
+}

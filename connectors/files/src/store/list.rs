@@ -1,0 +1,148 @@
+//! Finds the files that a path names: one file, a folder or a glob.
+
+use std::collections::BTreeSet;
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use engine_contract::file_options::Format;
+use engine_contract::{Error, Notes, Result};
+use glob::Pattern;
+
+use super::{MOVING, Stored, failed, names};
+use crate::spec::Extension;
+
+/// How often, and how far apart, a listing is tried while its files are changing.
+const TRIES: u32 = 40;
+const PAUSE: Duration = Duration::from_millis(50);
+
+/// Hidden files, and by Hadoop's convention `_SUCCESS`, `_temporary` and `_engine`.
+fn is_hidden(name: &OsStr) -> bool {
+    matches!(name.as_encoded_bytes().first(), Some(b'.' | b'_'))
+}
+
+/// The names of a folder's own files in this format, sorted.
+pub fn data_files(folder: &Path, format: Format) -> Result<Vec<String>> {
+    let names = names(folder).map_err(failed("list", folder))?.into_iter();
+    let wanted = |name: &OsStr| !is_hidden(name) && Extension::of(name).format == Some(format);
+    let names = names.filter(|name| wanted(name) && folder.join(name).is_file());
+    let text = |name: std::ffi::OsString| {
+        name.into_string().map_err(|name| Error::new(format!("the name of {:?} is not UTF-8", folder.join(name))))
+    };
+    names.map(text).collect()
+}
+
+/// The files of one moment, sorted by name. There is at least one.
+pub fn find(root: &Path, path: &str, format: Option<Format>, notes: &Notes) -> Result<Vec<Stored>> {
+    let whole = root.join(path);
+    let list = || Listing { format, notes, files: BTreeSet::new() }.run(root, path);
+    let mut problem = Error::new(format!("the files of `{}` keep changing", whole.display()))
+        .help("run the job again once they are complete");
+    for _ in 0..TRIES {
+        // A listing takes time, so it counts only if a second one agrees, and no publish was under way between them.
+        let first = list()?;
+        let folders: BTreeSet<&Path> = first.iter().filter_map(|file| file.parent()).collect();
+        if let Some(folder) = folders.into_iter().find(|folder| folder.join(MOVING).exists()) {
+            problem = Error::new(format!("a publish into `{}` is unfinished", folder.display()))
+                .help("run the job that writes the folder again; it finishes the publish first");
+        } else if first.is_empty() {
+            return Err(Error::new(format!("no file matches `{}`", whole.display()))
+                .help("check `from.path`, which is relative to the link, and `from.format`"));
+        } else {
+            let stored: Result<Vec<_>> = first.iter().map(|file| Stored::at(file)).collect();
+            if list()? == first {
+                return stored;
+            }
+        }
+        std::thread::sleep(PAUSE);
+    }
+    Err(problem)
+}
+
+struct Listing<'a> {
+    format: Option<Format>,
+    notes: &'a Notes,
+    files: BTreeSet<PathBuf>,
+}
+
+impl Listing<'_> {
+    fn run(mut self, root: &Path, path: &str) -> Result<BTreeSet<PathBuf>> {
+        let literal = root.join(path);
+        if literal.exists() {
+            self.add(literal)?;
+            return Ok(self.files);
+        }
+        let pattern = Path::new(&Pattern::escape(&root.to_string_lossy())).join(path);
+        let matches = glob::glob(&pattern.to_string_lossy()).map_err(|error| {
+            Error::new(format!("no file is named `{}`, and that is not a glob: {}", literal.display(), error.msg))
+        })?;
+        let spelled = Path::new(path).iter().filter(|part| is_hidden(part));
+        let spelled: Vec<_> = spelled.filter_map(|part| Pattern::new(part.to_str()?).ok()).collect();
+        let shown = |name: &OsStr| !is_hidden(name) || spelled.iter().any(|part| part.matches_path(name.as_ref()));
+        for found in matches {
+            let found = found.map_err(|error| Error::new(format!("cannot list files: {error}")))?;
+            if found.strip_prefix(root).unwrap_or(&found).iter().all(shown) {
+                self.add(found)?;
+            } else {
+                self.report_hidden(&found);
+            }
+        }
+        Ok(self.files)
+    }
+
+    fn add(&mut self, path: PathBuf) -> Result<()> {
+        if !path.is_dir() {
+            if path.exists() && !path.is_file() {
+                return Err(Error::new(format!("`{}` is not a regular file", path.display()))
+                    .help("save the data to a file first: the engine reads its input more than once"));
+            }
+            self.files.insert(path);
+            return Ok(());
+        }
+        let mut all = Vec::new();
+        self.walk(&path, &mut BTreeSet::new(), &mut all)?;
+        let named = |file: &PathBuf| match (self.format, Extension::of(file).format) {
+            (Some(wanted), Some(format)) => wanted == format,
+            (Some(_), None) => file.extension().is_none(),
+            (None, format) => format.is_some(),
+        };
+        let (mut data, mut others): (Vec<_>, Vec<_>) = all.into_iter().partition(named);
+        if data.is_empty() {
+            (data, others) = others.into_iter().partition(|file| Extension::of(file).format.is_none());
+        }
+        if let Some(other) = others.first() {
+            let (count, other) = (others.len(), other.display());
+            self.notes.warn(format!("passed over {count} file(s) with another extension, such as `{other}`"));
+        }
+        self.files.extend(data);
+        Ok(())
+    }
+
+    fn walk(&self, folder: &Path, seen: &mut BTreeSet<PathBuf>, files: &mut Vec<PathBuf>) -> Result<()> {
+        // A symbolic link may lead to a folder a second time.
+        if !seen.insert(folder.canonicalize().map_err(failed("list", folder))?) {
+            return Ok(());
+        }
+        for name in names(folder).map_err(failed("list", folder))? {
+            let path = folder.join(&name);
+            if is_hidden(&name) {
+                self.report_hidden(&path);
+            } else if path.is_dir() {
+                if let Some((column, _)) = name.to_string_lossy().split_once('=') {
+                    self.notes.warn(format!("`{column}` stands in the names of folders, and is not read as a column"));
+                }
+                self.walk(&path, seen, files)?;
+            } else if path.is_file() || !path.exists() {
+                files.push(path);
+            }
+        }
+        Ok(())
+    }
+
+    fn report_hidden(&self, path: &Path) {
+        let name = path.file_name().unwrap_or_default();
+        if name.as_encoded_bytes().starts_with(b"_") && Extension::of(name).format.is_some() {
+            self.notes.warn(format!("passed over `{}`, since its name begins with `_`", path.display()));
+        }
+    }
+}
