@@ -63,15 +63,20 @@ impl Error {
         self.0.kind
     }
 
-    pub(crate) fn panicked(payload: &(dyn std::any::Any + Send)) -> Self {
-        let text = payload.downcast_ref::<String>().map(String::as_str).or(payload.downcast_ref::<&str>().copied());
-        Self::new(format!("internal error: {}", text.unwrap_or("a panic"))).help("this is a bug in engine; report it")
+    pub fn message(&self) -> &str {
+        &self.0.message
+    }
+
+    pub fn fix(&self) -> Option<&str> {
+        self.0.help.as_deref()
     }
 }
 
+/// A caught panic.
 impl From<Box<dyn std::any::Any + Send>> for Error {
     fn from(payload: Box<dyn std::any::Any + Send>) -> Self {
-        Self::panicked(payload.as_ref())
+        let text = payload.downcast_ref::<String>().map(String::as_str).or(payload.downcast_ref::<&str>().copied());
+        Self::new(format!("internal error: {}", text.unwrap_or("a panic"))).help("this is a bug in engine; report it")
     }
 }
 

@@ -33,15 +33,17 @@ pub(super) fn check(text: &str, storage: JsonStorage) -> Result<(), Refusal> {
                     return Err(Refusal::Altered("that type keeps only one of its repeated keys"));
                 }
             }
-            b'-' | b'0'..=b'9' if storage == JsonStorage::ParsedToDoubles => {
-                if token.parse::<i64>().is_err() && token.parse::<u64>().is_err() {
-                    float64(Value::Number(token))?;
-                }
+            b'-' | b'0'..=b'9' if storage == JsonStorage::ParsedToDoubles && !is_integer(token) => {
+                float64(Value::Number(token))?;
             }
             _ => {}
         }
     }
     Ok(())
+}
+
+fn is_integer(token: &str) -> bool {
+    token.parse::<i64>().is_ok() || token.parse::<u64>().is_ok()
 }
 
 fn string_length(text: &str) -> usize {

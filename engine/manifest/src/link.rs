@@ -1,0 +1,165 @@
+//! Resolves a link: its connector, its password and its limits.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use engine_contract::{Addressing, Connector, Kind, Link, LinkSpec, Policy, Secret, names};
+use serde_json::Value;
+
+use crate::conform::Item;
+use crate::diagnostic::Fault;
+use crate::spec::LinkKeys;
+use crate::template::{Piece, pieces};
+use crate::url;
+
+const DEFAULT_CLAIM_TIMEOUT: Duration = Duration::from_secs(600);
+
+/// A link that is ready to connect.
+#[derive(Clone)]
+pub struct OpenLink {
+    pub link: Arc<dyn Link>,
+    pub kind: &'static Kind,
+    pub max_connections: Option<usize>,
+    pub policy: Policy,
+}
+
+/// As much of a link as is known. `validate` knows no secret, and perhaps not even the kind.
+pub(crate) struct Resolved {
+    pub connector: Option<Arc<dyn Connector>>,
+    pub max_connections: Option<usize>,
+    pub password: Option<Secret>,
+    pub open: Option<OpenLink>,
+}
+
+pub(crate) fn resolve(
+    name: &str,
+    item: &mut Item<'_>,
+    schema: &Value,
+    base: &Path,
+    connectors: &[Arc<dyn Connector>],
+) -> Resolved {
+    let keys: LinkKeys = item.read(schema);
+    let (scheme, rendered) = render_url(name, item, keys.url.as_deref());
+    let by_url = scheme.and_then(|scheme| connector(item, "url", &scheme, connectors));
+    let by_kind = keys.kind.as_ref().and_then(|kind| connector(item, "kind", &kind.to_lowercase(), connectors));
+    if let (Some(by_url), Some(by_kind)) = (&by_url, &by_kind)
+        && by_url.kind().name != by_kind.kind().name
+    {
+        item.fault(
+            "kind",
+            format!("the `url` of link `{name}` is of kind `{}`", by_url.kind().name),
+            "correct one of them",
+        );
+    }
+    let connector = by_url.or(by_kind);
+    if let Some(kind) = connector.as_ref().map(|connector| connector.kind()) {
+        refuse_idle_keys(item, kind);
+    }
+    let (url, in_url) = rendered.as_deref().map(url::split_password).unzip();
+    let password = password(item, &keys, base).or(in_url.flatten());
+    let claim_timeout = keys.claim_timeout.as_ref().map_or(Ok(DEFAULT_CLAIM_TIMEOUT), |text| duration(text));
+    let claim_timeout = claim_timeout.map_err(|help| item.fault("claim_timeout", "this is not a duration", help));
+    let max_connections = keys.max_connections.map(|most| usize::from(most.get()));
+    let policy = Policy {
+        link: name.into(),
+        zero_dates: keys.zero_dates.unwrap_or_default(),
+        nul_bytes: keys.nul_bytes.unwrap_or_default(),
+    };
+    let open = connector.as_ref().zip(url).and_then(|(connector, url)| {
+        let spec = LinkSpec {
+            name: name.into(),
+            url: Secret::new(url),
+            password: password.clone(),
+            base: base.into(),
+            max_connections,
+            row_security: keys.row_security.unwrap_or_default(),
+            state_schema: keys.state_schema,
+            claim_timeout: claim_timeout.unwrap_or_default(),
+            policy: policy.clone(),
+        };
+        let link = connector.open(spec).map_err(|error| item.refuse("url", &error)).ok()?;
+        Some(OpenLink { link, kind: connector.kind(), max_connections, policy })
+    });
+    Resolved { connector, max_connections, password, open }
+}
+
+/// The scheme, which may be known even if the rest of the URL is not, and the whole URL.
+fn render_url(name: &str, item: &mut Item<'_>, template: Option<&str>) -> (Option<String>, Option<String>) {
+    let example = "write one such as `postgres://user@host/db`, `sqlite:shop.db` or `file:data`";
+    let Some(template) = template else {
+        item.fault("url", format!("link `{name}` has no `url`"), example);
+        return (None, None);
+    };
+    match pieces(template).and_then(|pieces| url::render(&pieces, item.scope)) {
+        Ok(rendered) => {
+            let scheme = url::scheme(&rendered);
+            if scheme.is_none() {
+                item.fault("url", format!("the `url` of link `{name}` has no scheme"), example);
+            }
+            (scheme, Some(rendered))
+        }
+        Err(failure) => {
+            item.failed(item.place("url"), "url", failure);
+            let first = pieces(template).ok().and_then(|pieces| pieces.first().copied());
+            (first.and_then(|first| if let Piece::Text(text) = first { url::scheme(text) } else { None }), None)
+        }
+    }
+}
+
+fn connector(
+    item: &mut Item<'_>,
+    path: &str,
+    scheme: &str,
+    connectors: &[Arc<dyn Connector>],
+) -> Option<Arc<dyn Connector>> {
+    let found = connectors.iter().find(|connector| connector.kind().schemes.contains(&scheme));
+    if found.is_none() {
+        let help =
+            names::suggest(scheme, connectors.iter().flat_map(|connector| connector.kind().schemes.iter().copied()));
+        item.faults.push(Fault::at(item.place(path), format!("unknown kind of link `{scheme}`"), help));
+    }
+    found.cloned()
+}
+
+fn refuse_idle_keys(item: &mut Item<'_>, kind: &Kind) {
+    let idle: &[&str] = match kind.addressing {
+        Addressing::Tables => &[],
+        Addressing::Paths => &["row_security", "state_schema"],
+    };
+    for key in idle.iter().filter(|key| item.node.entry(key).is_some()).collect::<Vec<_>>() {
+        item.fault(key, format!("`{key}` means nothing on a `{}` link", kind.name), "remove it");
+    }
+}
+
+fn password(item: &mut Item<'_>, keys: &LinkKeys, base: &Path) -> Option<Secret> {
+    let Some(file) = &keys.password_file else { return keys.password.clone().map(Secret::new) };
+    if item.node.entry("password").is_some() {
+        item.fault("password_file", "this link has both `password` and `password_file`", "keep one");
+    }
+    if !item.scope.read_env {
+        return None;
+    }
+    let path = base.join(file);
+    let text = std::fs::read_to_string(&path).map_err(|error| {
+        let message = format!("cannot read the password file {}: {error}", path.display());
+        item.unset.push(Fault::at(item.place("password_file"), message, "the path is relative to this manifest"));
+    });
+    text.ok().map(|text| Secret::new(text.trim_end_matches(['\r', '\n'])))
+}
+
+fn duration(text: &str) -> Result<Duration, &'static str> {
+    const FORM: &str = "write a number with `s`, `min`, `h`, `d` or `w`, such as `10min`";
+    let (number, unit) = text.split_at(text.find(char::is_alphabetic).ok_or(FORM)?);
+    let seconds = match unit {
+        "s" => 1.0,
+        "min" => 60.0,
+        "h" => 3600.0,
+        "d" => 86_400.0,
+        "w" => 604_800.0,
+        "m" => return Err("`m` could be minutes or months; write `min`"),
+        _ => return Err(FORM),
+    };
+    let number: f64 = number.trim().parse().map_err(|_| FORM)?;
+    Duration::try_from_secs_f64((number * seconds).min(1e9)).map_err(|_| FORM)
+}

@@ -1,0 +1,156 @@
+//! Manifests as they are written. The JSON Schema comes from these types, and manifests are checked against it.
+//!
+//! Every key is optional here, since `defaults` may supply it.
+
+use std::collections::BTreeMap;
+use std::num::NonZeroU16;
+
+use engine_contract::file_options::{Compression, CsvOptions, Format};
+use engine_contract::{Mode, NulBytes, RowSecurity, ZeroDates};
+use schemars::generate::SchemaSettings;
+use schemars::transform::RecursiveTransform;
+use schemars::{JsonSchema, Schema};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+/// One manifest file. All but `defaults` is shared by every file of the folder.
+#[derive(JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Manifest {
+    /// Values for templates, as `<< vars.NAME >>`. `--var NAME=VALUE` overrides one.
+    pub vars: Option<BTreeMap<String, Value>>,
+    /// The databases and folders that jobs read and write.
+    pub links: Option<BTreeMap<String, LinkKeys>>,
+    /// Settings for the jobs of this file, merged key by key.
+    pub defaults: Option<JobKeys>,
+    /// What to move.
+    pub jobs: Option<BTreeMap<String, JobKeys>>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct LinkKeys {
+    /// Its scheme picks the connector: `postgres://`, `mysql://`, `mariadb://`, `sqlite:` or `file:`.
+    pub url: Option<String>,
+    /// The scheme, for `validate`, where `url` comes from the environment.
+    pub kind: Option<String>,
+    /// Usually `<< env.NAME >>`.
+    pub password: Option<String>,
+    /// A file that holds the password, relative to this manifest.
+    pub password_file: Option<String>,
+    /// The most connections that one run holds on this link. Default: as many as its jobs and splits need.
+    pub max_connections: Option<NonZeroU16>,
+    /// What becomes of `0000-00-00` from this source where the target has no such date.
+    pub zero_dates: Option<ZeroDates>,
+    /// What becomes of NUL bytes in text from this source where the target cannot hold them.
+    pub nul_bytes: Option<NulBytes>,
+    /// Whether a policy that would hide rows from this account stops the job, or filters it.
+    pub row_security: Option<RowSecurity>,
+    /// Where the `_engine` tables live. Default: beside the target table.
+    pub state_schema: Option<String>,
+    /// How long a job waits for another run that writes its target, before it takes over. Default: `10min`.
+    pub claim_timeout: Option<String>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct JobKeys {
+    /// What to read.
+    pub from: Option<FromKeys>,
+    /// Where to write.
+    pub to: Option<ToKeys>,
+    /// Jobs that must succeed first.
+    pub depends_on: Option<Vec<String>>,
+    /// Labels for `--select tag:NAME`.
+    pub tags: Option<Vec<String>>,
+    /// Splits read at once. Default: chosen from the source's size and the cores.
+    pub parallelism: Option<NonZeroU16>,
+    /// The name that the job's mark is kept under, so that the job can be renamed. Default: its name.
+    pub state_id: Option<String>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct FromKeys {
+    /// The name of a link.
+    pub link: Option<String>,
+    /// A table or a view, as `name` or `schema.name`.
+    pub table: Option<String>,
+    /// One SELECT.
+    #[schemars(extend("format" = "sql"))]
+    pub query: Option<String>,
+    /// A file, a folder or a glob, relative to the link.
+    pub path: Option<String>,
+    /// The columns to read. Default: all.
+    pub columns: Option<Vec<String>>,
+    /// A condition in the source's SQL.
+    #[serde(rename = "where")]
+    #[schemars(extend("format" = "sql"))]
+    pub filter: Option<String>,
+    /// A column that grows. Each run reads only the rows past the last run's highest value.
+    pub cursor: Option<String>,
+    /// The column by which to cut the source into splits.
+    pub split_by: Option<String>,
+    /// Default: from the extension.
+    pub format: Option<Format>,
+    /// Default: from the extension.
+    pub compression: Option<Compression>,
+    pub csv: Option<CsvOptions>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ToKeys {
+    /// The name of a link.
+    pub link: Option<String>,
+    /// A table, as `name` or `schema.name`. It is created if it is missing.
+    pub table: Option<String>,
+    /// One file if it ends in a format's extension, and otherwise a folder of part files.
+    pub path: Option<String>,
+    /// Required.
+    pub mode: Option<Mode>,
+    /// The columns that identify a row. Default: the source's primary key.
+    pub key: Option<Vec<String>>,
+    /// Source name to target name.
+    pub rename: Option<BTreeMap<String, String>>,
+    /// Target name to target type, for a target that the engine creates.
+    pub types: Option<BTreeMap<String, String>>,
+    /// Default: from the extension.
+    pub format: Option<Format>,
+    /// Default: from the extension.
+    pub compression: Option<Compression>,
+    pub csv: Option<CsvOptions>,
+}
+
+/// The schema with each type written out in place, which manifests are checked against once they are rendered.
+pub(crate) fn strict_schema() -> Value {
+    SchemaSettings::draft07()
+        .with(|settings| settings.inline_subschemas = true)
+        .into_generator()
+        .into_root_schema_for::<Manifest>()
+        .to_value()
+}
+
+/// The schema for editors, which see templates unrendered and scalars as they are written.
+pub fn schema() -> Schema {
+    let lenient = RecursiveTransform(|schema: &mut Schema| {
+        if let Some(choices) = schema.remove("enum") {
+            schema.insert("anyOf".into(), json!([{ "enum": choices }, { "pattern": "<<" }]));
+        }
+        let Some(types) = schema.get_mut("type") else { return };
+        let mut all = types.as_array().cloned().unwrap_or_else(|| vec![types.clone()]);
+        match all[0].as_str() {
+            Some("string") => all.extend([json!("number"), json!("boolean")]),
+            Some("array") => all.push(json!("string")),
+            Some("integer" | "boolean") => {
+                all.push(json!("string"));
+                *types = all.into();
+                schema.insert("pattern".into(), json!("<<"));
+                return;
+            }
+            _ => return,
+        }
+        *types = all.into();
+    });
+    SchemaSettings::draft07().with_transform(lenient).into_generator().into_root_schema_for::<Manifest>()
+}
