@@ -1,0 +1,116 @@
+//! Runs a job's tasks in this process, on lanes that each hold one reader, and one loader if the target is staged.
+//!
+//! The coordinator's own source and target are the first lane, so a small job opens nothing more.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use engine_contract::handoff::{self, Budget, Sender};
+use engine_contract::{Error, ErrorKind, Link, Loader, Notes, Reader, Result, Token};
+use tokio::task::JoinSet;
+
+use crate::pump::{both, guarded, pump};
+use crate::resources::Permits;
+use crate::task::{Done, Task};
+
+#[derive(Clone)]
+pub(crate) struct Executor {
+    pub from: Arc<dyn Link>,
+    pub to: Arc<dyn Link>,
+    pub snapshot: Token,
+    pub staging: Option<Token>,
+    pub budget: Budget,
+    pub notes: Notes,
+}
+
+#[derive(Clone)]
+struct Queue(Arc<Mutex<VecDeque<Task>>>);
+
+impl Queue {
+    fn next(&self) -> Option<Task> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).pop_front()
+    }
+
+    async fn load_each(&self, reader: &mut dyn Reader, loader: &mut dyn Loader, budget: &Budget) -> Result<Done> {
+        let mut done = Done::default();
+        while let Some(task) = self.next() {
+            done.add(task.run(reader, loader, budget).await?);
+        }
+        Ok(done)
+    }
+
+    async fn send_each(&self, reader: &mut dyn Reader, mut out: Sender) -> Result<Done> {
+        let mut done = Done::default();
+        while let Some(task) = self.next() {
+            done.sifted.add(task.extract(reader, &mut out).await?);
+        }
+        out.end().await.map(|()| done)
+    }
+}
+
+impl Executor {
+    /// `tasks` is not empty. Dropping the future stops every lane.
+    pub async fn run(
+        self,
+        tasks: Vec<Task>,
+        reader: &mut dyn Reader,
+        loader: &mut dyn Loader,
+        lanes: Vec<Permits>,
+    ) -> Result<Done> {
+        let layout = tasks[0].layout.clone();
+        let queue = Queue(Arc::new(Mutex::new(tasks.into())));
+        let (sender, receiver) = handoff::channel(&self.budget);
+        let mut others = JoinSet::new();
+        for permits in lanes {
+            let lane = self.clone().lane(queue.clone(), sender.fork());
+            others.spawn(guarded(async move {
+                let _permits = permits;
+                lane.await
+            }));
+        }
+        let (mut done, others) = if self.staging.is_some() {
+            both(queue.load_each(reader, loader, &self.budget), gather(others)).await?
+        } else {
+            let extract = both(queue.send_each(reader, sender), gather(others));
+            let ((mut own, others), receipt, rows) =
+                pump(extract, receiver, async |input| loader.load(&layout, input).await).await?;
+            (own.receipts, own.rows_read) = (vec![receipt], rows);
+            (own, others)
+        };
+        done.add(others);
+        Ok(done)
+    }
+
+    /// `shared` leads to the coordinator's loader, for a target that has no others.
+    async fn lane(self, queue: Queue, shared: Sender) -> Result<Done> {
+        let reader = self.from.reader(&self.snapshot, self.notes.clone());
+        let (reader, done) = match &self.staging {
+            Some(staging) => {
+                let (mut reader, mut loader) = both(reader, self.to.loader(staging, self.notes.clone())).await?;
+                let done = queue.load_each(reader.as_mut(), loader.as_mut(), &self.budget).await?;
+                loader.close().await;
+                (reader, done)
+            }
+            None => {
+                let mut reader = reader.await?;
+                let done = queue.send_each(reader.as_mut(), shared).await?;
+                (reader, done)
+            }
+        };
+        reader.close().await;
+        Ok(done)
+    }
+}
+
+async fn gather(mut lanes: JoinSet<Result<Done>>) -> Result<Done> {
+    let (mut done, mut stopped) = (Done::default(), None);
+    while let Some(lane) = lanes.join_next().await {
+        match lane.map_err(|error| Error::new(error.to_string()))? {
+            Ok(lane) => done.add(lane),
+            // The lane that was the cause may end a moment later.
+            Err(error) if error.kind() == ErrorKind::Stopped => stopped = Some(error),
+            Err(error) => return Err(error),
+        }
+    }
+    stopped.map_or(Ok(done), Err)
+}

@@ -1,0 +1,81 @@
+//! The mark as the target keeps it. Later versions must read this format.
+
+use engine_contract::{Error, Literal, Result, names};
+use engine_manifest::{Job, Origin};
+use serde::{Deserialize, Serialize};
+
+const FORMAT: u64 = 1;
+
+pub(super) const RESET: &str = "run it once with `--full-refresh`, which replaces the target's rows";
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(super) struct Mark {
+    format: u64,
+    /// `last_run` for people who read the table.
+    shown: String,
+    /// `Null` once a cursor job has run, until it meets a value.
+    pub last_run: Literal,
+    fingerprint: String,
+    pub ties: Option<Ties>,
+}
+
+/// The loaded rows whose cursor equals the mark.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub(super) struct Ties {
+    pub count: u64,
+    /// The source's columns that the hashes cover.
+    pub columns: Vec<String>,
+    /// 16 hex digits a row. Absent if there were too many.
+    pub hashes: Option<String>,
+}
+
+impl Mark {
+    pub fn new(fingerprint: String, last_run: Literal) -> Self {
+        Self { format: FORMAT, shown: last_run.to_string(), last_run, fingerprint, ties: None }
+    }
+
+    pub fn parse(text: &str, fingerprint: &str) -> Result<Self> {
+        let damaged = |error| Error::new(format!("the stored mark is damaged: {error}")).help(RESET);
+        let document: serde_json::Value = serde_json::from_str(text).map_err(damaged)?;
+        if document["format"].as_u64().is_some_and(|format| format > FORMAT) {
+            return Err(Error::new("a later version wrote this job's mark").help("upgrade engine"));
+        }
+        let mark: Self = serde_json::from_value(document).map_err(damaged)?;
+        if mark.fingerprint != fingerprint {
+            let message = "its source, query, `where` or cursor has changed since the stored mark was made, so the mark needs a reset";
+            return Err(Error::new(message)
+                .detail("mark", mark.shown)
+                .help(format!("{RESET}, or give it a new `state_id`")));
+        }
+        Ok(mark)
+    }
+}
+
+impl Ties {
+    pub fn of(columns: Vec<String>, hashes: &[u64]) -> Self {
+        Self {
+            count: hashes.len() as u64,
+            columns,
+            hashes: Some(hashes.iter().map(|hash| format!("{hash:016x}")).collect()),
+        }
+    }
+
+    pub fn known(&self) -> Option<Vec<u64>> {
+        let digits = self.hashes.as_ref()?.as_bytes().chunks(16);
+        digits.map(|digits| u64::from_str_radix(str::from_utf8(digits).ok()?, 16).ok()).collect()
+    }
+}
+
+/// What the job reads. Hosts, accounts and the link's name are left out, since servers move.
+pub(super) fn fingerprint(job: &Job, identity: &str) -> String {
+    let origin = match &job.from.origin {
+        Origin::Table(table) => table.to_string(),
+        Origin::Query(query) => query.fingerprint(),
+        Origin::Files(files) => files.path.clone(),
+    };
+    let filter = job.from.filter.as_ref().map(|filter| filter.fingerprint()).unwrap_or_default();
+    format!(
+        "{:016x}",
+        names::stable_hash(&[identity, &origin, &filter, job.from.cursor.as_deref().unwrap_or_default()])
+    )
+}

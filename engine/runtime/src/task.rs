@@ -1,0 +1,63 @@
+//! A split's work as plain data, and the one function that runs it wherever it is sent.
+
+use std::sync::Arc;
+
+use engine_contract::handoff::{self, Budget, Sender};
+use engine_contract::{Layout, Loader, Read, Reader, Receipt, Result};
+use serde::{Deserialize, Serialize};
+
+use crate::pump::pump;
+use crate::sieve::{Sieve, Sifted};
+
+/// Reads whose rows go to one loader, and end in one receipt.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Task {
+    pub steps: Vec<Step>,
+    pub layout: Arc<Layout>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Step {
+    pub read: Read,
+    pub sieve: Option<Sieve>,
+}
+
+/// What finished tasks have to show.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Done {
+    pub receipts: Vec<Receipt>,
+    pub rows_read: u64,
+    pub sifted: Sifted,
+}
+
+impl Done {
+    pub fn add(&mut self, other: Self) {
+        self.receipts.extend(other.receipts);
+        self.rows_read += other.rows_read;
+        self.sifted.add(other.sifted);
+    }
+}
+
+impl Task {
+    pub async fn extract(&self, reader: &mut dyn Reader, out: &mut Sender) -> Result<Sifted> {
+        let mut sifted = Sifted::default();
+        for Step { read, sieve } in &self.steps {
+            match sieve {
+                Some(sieve) => sifted.add(sieve.extract(reader, read, &self.layout, out).await?),
+                None => reader.extract(read, out).await?,
+            }
+        }
+        Ok(sifted)
+    }
+
+    pub async fn run(&self, reader: &mut dyn Reader, loader: &mut dyn Loader, budget: &Budget) -> Result<Done> {
+        let (mut sender, receiver) = handoff::channel(budget);
+        let extract = async move {
+            let sifted = self.extract(reader, &mut sender).await?;
+            sender.end().await.map(|()| sifted)
+        };
+        let (sifted, receipt, rows_read) =
+            pump(extract, receiver, async |input| loader.load(&self.layout, input).await).await?;
+        Ok(Done { receipts: vec![receipt], rows_read, sifted })
+    }
+}
