@@ -1,0 +1,160 @@
+//! Any place that holds rows, so that one test can run against every connector.
+
+use std::fmt;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use tempfile::TempDir;
+
+use super::{Db, python};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    Postgres,
+    Mariadb,
+    Mysql,
+    Sqlite,
+    CsvFile,
+    CsvFolder,
+    ParquetFile,
+    ParquetFolder,
+}
+
+impl Kind {
+    pub const DATABASES: [Self; 4] = [Self::Postgres, Self::Mariadb, Self::Mysql, Self::Sqlite];
+    pub const FILES: [Self; 4] = [Self::CsvFile, Self::CsvFolder, Self::ParquetFile, Self::ParquetFolder];
+
+    fn format(self) -> &'static str {
+        if matches!(self, Self::CsvFile | Self::CsvFolder) { "csv" } else { "parquet" }
+    }
+
+    fn is_folder(self) -> bool {
+        matches!(self, Self::CsvFolder | Self::ParquetFolder)
+    }
+}
+
+/// Rows as text, in sorted order.
+#[derive(Clone, PartialEq, Eq, Default)]
+pub struct Rows(pub Vec<Vec<Option<String>>>);
+
+impl Rows {
+    pub fn new(mut rows: Vec<Vec<Option<String>>>) -> Self {
+        // Clients print a timestamp's fraction with or without its last zeros.
+        for cell in rows
+            .iter_mut()
+            .flatten()
+            .flatten()
+            .filter(|cell| cell.get(16..17) == Some(":") && cell.get(19..20) == Some("."))
+        {
+            cell.truncate(cell.trim_end_matches('0').trim_end_matches('.').len());
+        }
+        rows.sort();
+        Self(rows)
+    }
+
+    /// From lines such as `1|a`, where `NULL` is null.
+    pub fn of(lines: &[&str]) -> Self {
+        Self::new(
+            lines
+                .iter()
+                .map(|line| line.split('|').map(|cell| (cell != "NULL").then(|| cell.into())).collect())
+                .collect(),
+        )
+    }
+}
+
+impl fmt::Debug for Rows {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} rows, from {:.200?}", self.0.len(), &self.0[..self.0.len().min(20)])
+    }
+}
+
+pub enum Place {
+    Db(Db),
+    Files(Kind, TempDir),
+}
+
+impl Place {
+    pub fn new(kind: Kind) -> Self {
+        if Kind::DATABASES.contains(&kind) {
+            Self::Db(Db::new(kind))
+        } else {
+            Self::Files(kind, TempDir::new().unwrap())
+        }
+    }
+
+    pub fn url(&self) -> String {
+        match self {
+            Self::Db(db) => db.url(),
+            Self::Files(_, folder) => format!("file://{}", folder.path().display()),
+        }
+    }
+
+    /// The keys of `from` or `to` that name the table or the files called `name`.
+    pub fn at(&self, name: &str) -> String {
+        match self {
+            Self::Db(_) => format!("table: {name:?}"),
+            Self::Files(kind, _) if kind.is_folder() => format!("path: {name:?}, format: {}", kind.format()),
+            Self::Files(kind, _) => format!("path: \"{name}.{}\"", kind.format()),
+        }
+    }
+
+    /// The data files of `name`, as another program would find them.
+    pub fn files(&self, name: &str) -> Vec<PathBuf> {
+        let Self::Files(kind, folder) = self else { return Vec::new() };
+        let path = folder.path().join(if kind.is_folder() { name.into() } else { format!("{name}.{}", kind.format()) });
+        walk(&path)
+            .into_iter()
+            .filter(|file| file.extension().is_some_and(|extension| extension == kind.format()))
+            .collect()
+    }
+
+    /// `None` if there is no such table or file.
+    pub fn rows(&self, name: &str, columns: &[&str]) -> Option<Rows> {
+        let (kind, folder) = match self {
+            Self::Db(db) => return db.tables().iter().any(|table| table == name).then(|| db.rows(name, columns)),
+            Self::Files(kind, folder) => (kind, folder),
+        };
+        let files = Some(self.files(name)).filter(|files| !files.is_empty())?;
+        let read = match kind.format() {
+            "csv" => {
+                "read_csv(?, header = true, all_varchar = true, allow_quoted_nulls = false, delim = ',', quote = '\"', escape = '\"', max_line_size = 50000000)"
+            }
+            _ => "read_parquet(?)",
+        };
+        let cells: Vec<String> =
+            columns.iter().map(|column| format!("\"{}\"::text", column.replace('"', "\"\""))).collect();
+        let query = serde_json::json!(format!("select {} from {read}", cells.join(", ")));
+        let code = format!("print(json.dumps(db.execute({query}, [{}]).fetchall()))", serde_json::json!(files));
+        Some(Rows::new(serde_json::from_str(&python(folder.path(), &code)).unwrap()))
+    }
+
+    /// Drops the table or deletes the data files, as a user would by hand.
+    pub fn remove(&self, name: &str) {
+        match self {
+            Self::Db(db) => drop(db.sql(&format!("drop table {}", db.quote(name)))),
+            Self::Files(..) => self.files(name).into_iter().for_each(|file| fs::remove_file(file).unwrap()),
+        }
+    }
+
+    /// Staging tables, or files of the engine's that are too large to be its log.
+    pub fn leftovers(&self) -> Vec<String> {
+        match self {
+            Self::Db(db) => {
+                let kept = |table: &String| ["_engine_state", "_engine_runs"].contains(&table.as_str());
+                db.tables().into_iter().filter(|table| table.starts_with("_engine") && !kept(table)).collect()
+            }
+            Self::Files(_, folder) => {
+                let large = walk(folder.path()).into_iter().filter(|file| file.metadata().unwrap().len() > 8192);
+                large.map(|file| file.display().to_string()).filter(|file| file.contains("/_engine")).collect()
+            }
+        }
+    }
+}
+
+fn walk(path: &Path) -> Vec<PathBuf> {
+    match fs::read_dir(path) {
+        Ok(entries) => entries.flat_map(|entry| walk(&entry.unwrap().path())).collect(),
+        Err(_) => path.exists().then(|| path.to_owned()).into_iter().collect(),
+    }
+}

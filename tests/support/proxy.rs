@@ -1,0 +1,122 @@
+//! A TCP proxy in front of a test server, which cuts one connection at an exact point and counts the others.
+
+use std::io::{Read, Write};
+use std::net::{Shutdown, TcpListener, TcpStream};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::thread;
+
+use super::{Db, Kind};
+
+#[derive(Debug, Clone, Copy)]
+pub enum Cut {
+    Never,
+    /// Once one connection has carried this many bytes to the client.
+    AfterReceiving(usize),
+    /// The same towards the server.
+    AfterSending(usize),
+    /// The first message that ends in `COMMIT` after this text has passed never reaches the server.
+    BeforeCommit(&'static str),
+    /// It reaches the server, and the reply is lost.
+    AfterCommit(&'static str),
+}
+
+#[derive(Default)]
+struct Counters {
+    cut: AtomicBool,
+    open: AtomicUsize,
+    most_open: AtomicUsize,
+    turns: AtomicUsize,
+}
+
+pub struct Proxy {
+    /// The database's URL through the proxy, without TLS.
+    pub url: String,
+    counters: Arc<Counters>,
+}
+
+/// One connection's state, shared by its two directions.
+#[derive(Default)]
+struct Line {
+    armed: AtomicBool,
+    lose_reply: AtomicBool,
+    asked: AtomicBool,
+}
+
+impl Proxy {
+    pub fn new(db: &Db, cut: Cut) -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let (port, counters) = (db.port(), Arc::new(Counters::default()));
+        let plain = if db.kind == Kind::Postgres { "sslmode=disable" } else { "ssl-mode=disabled" };
+        let url = db.url().replace(&format!(":{port}/"), &format!(":{}/", listener.local_addr().unwrap().port()));
+        let shared = counters.clone();
+        thread::spawn(move || {
+            for client in listener.incoming().flatten() {
+                let (server, counters) = (TcpStream::connect(("127.0.0.1", port)).unwrap(), shared.clone());
+                counters.most_open.fetch_max(counters.open.fetch_add(1, SeqCst) + 1, SeqCst);
+                thread::spawn(move || {
+                    let line = Line::default();
+                    thread::scope(|scope| {
+                        scope.spawn(|| relay(&server, &client, false, cut, &line, &counters));
+                        relay(&client, &server, true, cut, &line, &counters);
+                        counters.open.fetch_sub(1, SeqCst);
+                    });
+                });
+            }
+        });
+        Self { url: format!("{url}?{plain}"), counters }
+    }
+
+    pub fn has_cut(&self) -> bool {
+        self.counters.cut.load(SeqCst)
+    }
+
+    pub fn most_connections(&self) -> usize {
+        self.counters.most_open.load(SeqCst)
+    }
+
+    /// How often a server has answered a client, over all connections.
+    pub fn round_trips(&self) -> usize {
+        self.counters.turns.load(SeqCst)
+    }
+}
+
+fn relay(mut from: &TcpStream, mut to: &TcpStream, to_server: bool, cut: Cut, line: &Line, counters: &Counters) {
+    let _ = to.set_nodelay(true);
+    let (mut buffer, mut carried) = (vec![0; 1 << 16], 0);
+    let first_cut = || !counters.cut.swap(true, SeqCst);
+    while let Ok(length @ 1..) = from.read(&mut buffer) {
+        let mut bytes = &buffer[..length];
+        let mut ends = !to_server && line.lose_reply.load(SeqCst);
+        if line.asked.swap(to_server, SeqCst) && !to_server {
+            counters.turns.fetch_add(1, SeqCst);
+        }
+        match (cut, to_server) {
+            _ if ends => bytes = &[],
+            (Cut::AfterReceiving(limit), false) | (Cut::AfterSending(limit), true)
+                if carried + length > limit && first_cut() =>
+            {
+                (bytes, ends) = (&bytes[..limit - carried], true);
+            }
+            (Cut::BeforeCommit(after) | Cut::AfterCommit(after), true) => {
+                let text = String::from_utf8_lossy(bytes);
+                line.armed.fetch_or(text.contains(after), SeqCst);
+                if line.armed.load(SeqCst)
+                    && text.trim_end_matches(['\0', ';']).to_uppercase().ends_with("COMMIT")
+                    && first_cut()
+                {
+                    line.lose_reply.store(true, SeqCst);
+                    if let Cut::BeforeCommit(_) = cut {
+                        (bytes, ends) = (&[], true);
+                    }
+                }
+            }
+            _ => {}
+        }
+        carried += length;
+        if to.write_all(bytes).is_err() || ends {
+            break;
+        }
+    }
+    let _ = (from.shutdown(Shutdown::Both), to.shutdown(Shutdown::Both));
+}
