@@ -1,1 +1,71 @@
-//! What is particular to files.
+//! What is particular to files. Inputs are written, and results read back, by pyarrow and DuckDB.
+
+mod csv_in;
+mod csv_out;
+mod parquet;
+mod paths;
+
+use std::fs;
+
+use crate::support::{Outcome, Project, python};
+
+/// A project that reads from its folder `in` and writes to its folder `out`.
+struct Lake(Project);
+
+impl Lake {
+    fn new() -> Self {
+        let project = Project::between("file:in", "file:out");
+        for folder in ["in", "out"] {
+            fs::create_dir(project.path().join(folder)).unwrap();
+        }
+        Self(project)
+    }
+
+    fn write(&self, path: &str, bytes: impl AsRef<[u8]>) -> &Self {
+        self.0.write(path, "");
+        fs::write(self.0.path().join(path), bytes).unwrap();
+        self
+    }
+
+    fn read(&self, path: &str) -> String {
+        fs::read_to_string(self.0.path().join(path)).unwrap()
+    }
+
+    /// The names in a folder, sorted.
+    fn list(&self, folder: &str) -> Vec<String> {
+        let entries = fs::read_dir(self.0.path().join(folder)).unwrap();
+        let mut names: Vec<_> = entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect();
+        names.sort();
+        names
+    }
+
+    #[track_caller]
+    fn python(&self, code: &str) -> String {
+        python(self.0.path(), code)
+    }
+
+    /// Runs one job, in mode `replace` unless `to` has another.
+    fn copy(&self, from: &str, to: &str) -> Outcome {
+        let mode = if to.contains("mode:") { "" } else { ", mode: replace" };
+        self.0.job(from, &format!("{to}{mode}")).apply()
+    }
+
+    /// Copies `in/t.csv` to `out/t.parquet`, with these `csv` settings.
+    fn load(&self, text: impl AsRef<[u8]>, settings: &str) -> Outcome {
+        self.write("in/t.csv", text).copy(&format!("path: t.csv, csv: {{ {settings} }}"), "path: t.parquet")
+    }
+
+    /// The types of `out/t.parquet` on one line, and then its rows.
+    #[track_caller]
+    fn loaded(&self) -> String {
+        self.python(
+            "t = pq.read_table('out/t.parquet')
+print(', '.join(f'{f.name} {f.type}' for f in t.schema))
+for row in t.to_pylist(): print('|'.join('NULL' if v is None else str(v) for v in row.values()))",
+        )
+    }
+}
+
+fn warnings(outcome: &Outcome) -> String {
+    outcome.succeeded()["warnings"].to_string()
+}
