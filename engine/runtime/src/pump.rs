@@ -13,9 +13,9 @@ use futures_util::future::{Either, select};
 /// How long to wait for the true cause, when all that is known is that the other side stopped.
 const GRACE: Duration = Duration::from_secs(5);
 
-/// Turns a panic into an error.
-pub(crate) async fn guarded<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
-    AssertUnwindSafe(work).catch_unwind().await?
+/// Turns a panic into an error. The box keeps nested futures small: unoptimised, they overflow a worker's stack.
+pub(crate) fn guarded<T>(work: impl Future<Output = Result<T>>) -> impl Future<Output = Result<T>> {
+    AssertUnwindSafe(Box::pin(work)).catch_unwind().map(|outcome| outcome?)
 }
 
 /// Both results, or the first cause of failure. The other side is dropped, which stops it.
