@@ -1,1 +1,79 @@
-//! The MySQL and MariaDB connector of engine.
+//! MySQL and MariaDB, as a source and as a target.
+//!
+//! Rows are read with `sqlx`, whose cells can be borrowed. They are written with `mysql_async`, which has
+//! `LOAD DATA LOCAL`, reports warnings, and describes a query's columns in full.
+
+mod dialect;
+mod error;
+mod options;
+mod pool;
+mod session;
+mod source;
+mod sql_type;
+mod target;
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use engine_contract::{
+    Addressing, Claim, Claimed, Connector, Destination, Kind, Link, LinkSpec, Loader, Mode, Notes, Reader, Result,
+    Source, Token,
+};
+
+use crate::pool::Pool;
+
+static KIND: Kind = Kind {
+    name: "mysql",
+    schemes: &["mysql", "mariadb"],
+    addressing: Addressing::Tables,
+    modes: &[Mode::Replace, Mode::Append, Mode::Upsert],
+    reader_memory: 4 << 20,
+    loader_memory: 8 << 20,
+};
+
+pub struct MySql;
+
+impl Connector for MySql {
+    fn kind(&self) -> &'static Kind {
+        &KIND
+    }
+
+    fn open(&self, spec: LinkSpec) -> Result<Arc<dyn Link>> {
+        Ok(Arc::new(MySqlLink(Arc::new(Pool::new(spec)?))))
+    }
+
+    fn check_target(&self, destination: &Destination, _mode: Mode) -> Result<()> {
+        target::table_of(destination).map(drop)
+    }
+}
+
+struct MySqlLink(Arc<Pool>);
+
+#[async_trait]
+impl Link for MySqlLink {
+    fn identity(&self) -> String {
+        self.0.options.database.clone().unwrap_or_default()
+    }
+
+    async fn source(&self, notes: Notes) -> Result<Box<dyn Source>> {
+        Ok(Box::new(source::MySqlSource::new(&self.0, notes)))
+    }
+
+    async fn reader(&self, _snapshot: &Token, notes: Notes) -> Result<Box<dyn Reader>> {
+        Ok(Box::new(source::MySqlSource::new(&self.0, notes)))
+    }
+
+    async fn claim(&self, claim: &Claim, notes: Notes) -> Result<Claimed> {
+        target::claim(&self.0, claim, notes).await
+    }
+
+    async fn loader(&self, staging: &Token, _notes: Notes) -> Result<Box<dyn Loader>> {
+        Ok(Box::new(target::StagedLoader::open(&self.0, staging).await?))
+    }
+
+    async fn close(&self) {
+        self.0.close().await;
+    }
+}

@@ -1,0 +1,138 @@
+//! Opens the connections of both drivers, and keeps the idle ones within the link's one limit.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
+
+use engine_contract::{Error, ErrorKind, LinkSpec, Result};
+use engine_sql::Idle;
+use mysql_async::{Conn, DriverError};
+use sqlx::{ConnectOptions, Connection};
+
+use crate::error::{Failure, Outcome, code};
+use crate::options::{Options, Tls};
+use crate::session::Session;
+use crate::source::Reading;
+
+/// The seconds for which the server waits on us. Either side of a job may pause for as long as the other takes.
+pub const PATIENCE: u32 = 7 * 86_400;
+
+/// Counts one open connection for as long as it lives.
+pub struct Seat(Arc<AtomicUsize>);
+
+impl Drop for Seat {
+    fn drop(&mut self) {
+        self.0.fetch_sub(1, Ordering::SeqCst);
+    }
+}
+
+pub struct Pool {
+    pub spec: LinkSpec,
+    pub options: Options,
+    open: Arc<AtomicUsize>,
+    pub readings: Idle<Reading>,
+    pub sessions: Idle<Session>,
+}
+
+impl Pool {
+    pub fn new(spec: LinkSpec) -> Result<Self> {
+        let options = Options::parse(&spec)?;
+        Ok(Self { spec, options, open: Arc::default(), readings: Idle::default(), sessions: Idle::default() })
+    }
+
+    pub async fn reading(&self) -> Result<Reading> {
+        while let Some(mut idle) = self.readings.take() {
+            if idle.connection.ping().await.is_ok() {
+                return Ok(idle);
+            }
+        }
+        let (seat, options) = (self.seat().await, self.options.for_sqlx());
+        let connection = self.connect(|| async { Ok(options.connect().await?) }).await?;
+        Reading::start(connection, seat).await
+    }
+
+    pub async fn session(&self) -> Result<Session> {
+        while let Some(mut idle) = self.sessions.take() {
+            if idle.reset().await.is_ok() {
+                return Ok(idle);
+            }
+        }
+        let seat = self.seat().await;
+        Session::start(self.connect(|| self.negotiate()).await?, seat).await
+    }
+
+    pub async fn close(&self) {
+        while self.close_one().await {}
+    }
+
+    async fn close_one(&self) -> bool {
+        // A connection that cannot say goodbye is gone all the same.
+        if let Some(idle) = self.readings.take() {
+            let _ = idle.connection.close().await;
+        } else if let Some(idle) = self.sessions.take() {
+            let _ = idle.connection.disconnect().await;
+        } else {
+            return false;
+        }
+        true
+    }
+
+    /// The runtime bounds the connections in use, so at the limit there is an idle one of the other driver to close.
+    async fn seat(&self) -> Seat {
+        let open = self.open.fetch_add(1, Ordering::SeqCst);
+        let seat = Seat(self.open.clone());
+        if self.spec.max_connections.is_some_and(|most| open >= most) {
+            self.close_one().await;
+        }
+        seat
+    }
+
+    /// `mysql_async` has no mode for "TLS if offered", and checks the host's name even when told not to.
+    async fn negotiate(&self) -> Outcome<Conn> {
+        let tls = self.options.tls_for_mysql_async();
+        let error = match Conn::new(self.options.for_mysql_async(tls.clone())).await {
+            Ok(connection) => return Ok(connection),
+            Err(error) => error,
+        };
+        let text = error.to_string();
+        let certified = text.split_once("DnsName(\"").and_then(|(_, rest)| rest.split_once('"'));
+        let tls = match (self.options.tls, &error, certified) {
+            (Tls::Preferred, mysql_async::Error::Driver(DriverError::NoClientSslFlagFromServer), _) => None,
+            (Tls::VerifyCa, _, Some((name, _))) => {
+                tls.map(|tls| tls.with_danger_tls_hostname_override(Some(name.replace('*', "any"))))
+            }
+            _ => return Err(error.into()),
+        };
+        Ok(Conn::new(self.options.for_mysql_async(tls)).await?)
+    }
+
+    async fn connect<C, F: Future<Output = Outcome<C>>>(&self, attempt: impl Fn() -> F) -> Result<C> {
+        let patiently = async {
+            // The server goes on counting a connection for a moment after it was closed.
+            for pause in [10, 50, 250] {
+                match attempt().await {
+                    Err(Failure { code: code::TOO_MANY_CONNECTIONS | code::ACCOUNT_LIMIT, .. }) => {
+                        tokio::time::sleep(Duration::from_millis(pause)).await;
+                    }
+                    outcome => return outcome,
+                }
+            }
+            attempt().await
+        };
+        let limit = self.options.connect_timeout;
+        let silence = |_| Err(Failure::client(format!("no answer within {} s", limit.as_secs()), true));
+        tokio::time::timeout(limit, patiently).await.unwrap_or_else(silence).map_err(|failure| self.refused(failure))
+    }
+
+    fn refused(&self, Failure { code, message, lost }: Failure) -> Error {
+        let help = match code {
+            code::LOGIN_REFUSED => "check the user in the link's URL, and its `password` or `password_file`",
+            code::NO_SUCH_DATABASE | code::DATABASE_DENIED => "check the database in the link's URL, and the grants",
+            code::TOO_MANY_CONNECTIONS | code::ACCOUNT_LIMIT => "set `max_connections` on the link",
+            _ => "check the host, the port and the `ssl-` options in the link's URL",
+        };
+        let kind = if lost { ErrorKind::Disconnected } else { ErrorKind::Failed };
+        let (link, address) = (&self.spec.name, self.options.address());
+        Error::of(kind, format!("cannot connect to link `{link}` at {address}: {message}")).help(help)
+    }
+}

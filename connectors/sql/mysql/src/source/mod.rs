@@ -1,0 +1,251 @@
+//! Reads a table or a query under one connection's snapshot, in the server's own time zone and `sql_mode`.
+
+mod decode;
+mod describe;
+mod split;
+mod statement;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use engine_contract::batch::BATCH_BYTES;
+use engine_contract::handoff::Sender;
+use engine_contract::{
+    Clock, Column, Error, Incremental, Literal, Notes, Read, Reader, Relation, Result, Selection, Shape, Source,
+    Splits, Type, Value, Wanted, ZeroDates, cpu,
+};
+use engine_sql::joined;
+use futures_util::TryStreamExt;
+use sqlx::mysql::{MySqlConnection, MySqlRow};
+use sqlx::{AssertSqlSafe, Either, Executor, Row};
+
+use self::decode::{Wire, cell};
+use crate::dialect::{MySqlDialect, ZONE, Zone, name};
+use crate::error::{Failure, Outcome};
+use crate::pool::{Pool, Seat};
+use crate::session::{Record, shared_settings};
+
+const SNAPSHOT: &str = "START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY";
+
+/// A `sqlx` connection, and how its session reads SQL.
+pub struct Reading {
+    pub connection: MySqlConnection,
+    dialect: MySqlDialect,
+    sql_mode: String,
+    in_snapshot: bool,
+    _seat: Seat,
+}
+
+impl Reading {
+    pub async fn start(connection: MySqlConnection, seat: Seat) -> Result<Self> {
+        let (dialect, sql_mode) = Default::default();
+        let mut reading = Self { connection, dialect, sql_mode, in_snapshot: false, _seat: seat };
+        // The driver's handshake turns IGNORE_SPACE on, which the user's own client does not.
+        let sql = format!(
+            "{}, sql_mode = @@global.sql_mode; SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ; \
+             SELECT @@sql_mode, {ZONE}",
+            shared_settings()
+        );
+        let facts = reading.record(sql).await?;
+        reading.dialect = MySqlDialect::new(facts.text(0), Zone::new(facts.number(1), facts.text(2)));
+        reading.sql_mode = facts.text(0).into();
+        Ok(reading)
+    }
+
+    /// Runs statements in one round trip, and gives the rows of each.
+    async fn results(&mut self, sql: String) -> Outcome<Vec<Vec<Record>>> {
+        let mut steps = self.connection.fetch_many(AssertSqlSafe(sql));
+        let (mut results, mut records) = (Vec::new(), Vec::new());
+        while let Some(step) = steps.try_next().await? {
+            match step {
+                Either::Left(_) => results.push(std::mem::take(&mut records)),
+                Either::Right(row) => {
+                    let text = |at| cell(&row, at).map(|bytes| String::from_utf8_lossy(bytes).into_owned());
+                    records.push(Record((0..row.len()).map(text).collect()));
+                }
+            }
+        }
+        Ok(results)
+    }
+
+    async fn record(&mut self, sql: String) -> Result<Record> {
+        let last = self.results(sql).await?.pop().and_then(|mut records| records.pop());
+        last.ok_or_else(|| Error::new("the server gave no row where one was due"))
+    }
+
+    async fn snapshot(&mut self) -> Outcome<()> {
+        if !std::mem::replace(&mut self.in_snapshot, true) {
+            self.results(SNAPSHOT.into()).await?;
+        }
+        Ok(())
+    }
+
+    /// Gives `with` the value of a statement that selects one expression for `column`, in at most one row.
+    async fn scalar<T>(&mut self, sql: String, column: &Column, with: impl FnOnce(Value<'_>) -> T) -> Result<T> {
+        let rows = sqlx::query(AssertSqlSafe(sql)).fetch_all(&mut self.connection).await.map_err(Failure::from)?;
+        let Some(row) = rows.first() else { return Ok(with(Value::Null)) };
+        Ok(with(Wire::of(row, 0, column)?.value(cell(row, 0), &mut String::new())?))
+    }
+
+    async fn count(&mut self, selection: &Selection) -> Result<u64> {
+        let sql = statement::select(&self.dialect, "COUNT(*)", selection, None)?;
+        Ok(self.record(sql).await?.number(0) as u64)
+    }
+}
+
+pub struct MySqlSource {
+    pool: Arc<Pool>,
+    notes: Notes,
+    reading: Option<Reading>,
+    shape: Shape,
+}
+
+impl MySqlSource {
+    pub fn new(pool: &Arc<Pool>, notes: Notes) -> Self {
+        Self { pool: pool.clone(), notes, reading: None, shape: Shape::default() }
+    }
+
+    async fn take(&mut self) -> Result<Reading> {
+        match self.reading.take() {
+            Some(reading) => Ok(reading),
+            None => self.pool.reading().await,
+        }
+    }
+
+    async fn reading(&mut self) -> Result<&mut Reading> {
+        let reading = self.take().await?;
+        Ok(self.reading.insert(reading))
+    }
+}
+
+#[async_trait]
+impl Reader for MySqlSource {
+    async fn extract(&mut self, read: &Read, out: &mut Sender) -> Result<()> {
+        // It is put back only after the last row, so a connection in mid-result is never used again.
+        let mut reading = self.take().await?;
+        reading.snapshot().await?;
+        let layout = &read.layout;
+        let split: Option<String> = read.split.clone().map(serde_json::from_value).transpose()?;
+        let expressions = joined(&layout.columns, ", ", statement::expression);
+        let sql = statement::select(&reading.dialect, &expressions, &read.selection, split.as_deref())?;
+        let weigh = decode::scales(layout);
+        // The binary protocol: text has 6 digits of a FLOAT, and `sqlx` takes a text row of 16 MB for the end.
+        let mut stream = sqlx::query(AssertSqlSafe(sql)).fetch(&mut reading.connection);
+        let (mut decoding, mut expected, mut ended) = (None, 0, false);
+        while !ended {
+            let (mut rows, mut bytes): (Vec<MySqlRow>, _) = (Vec::with_capacity(expected), 0);
+            while bytes < BATCH_BYTES && !ended {
+                let row = stream.try_next().await.map_err(Failure::from)?;
+                ended = row.is_none();
+                bytes += row.as_ref().map_or(0, &weigh);
+                rows.extend(row);
+            }
+            expected = rows.len();
+            let layout = layout.clone();
+            if let Some(previous) = decoding.replace(cpu(move || decode::batch(&rows, &layout))) {
+                out.send(previous.await?).await?;
+            }
+            // Nothing is read ahead of a huge row.
+            if let Some(last) = decoding.take_if(|_| ended || bytes > 8 * BATCH_BYTES) {
+                out.send(last.await?).await?;
+            }
+        }
+        drop(stream);
+        self.reading = Some(reading);
+        Ok(())
+    }
+
+    async fn close(self: Box<Self>) {
+        let Some(mut reading) = self.reading else { return };
+        if !std::mem::take(&mut reading.in_snapshot) || reading.results("ROLLBACK".into()).await.is_ok() {
+            self.pool.readings.put(reading);
+        }
+    }
+}
+
+#[async_trait]
+impl Source for MySqlSource {
+    async fn begin(&mut self, selection: &Selection, _typed: bool) -> Result<Shape> {
+        let mut reading = self.take().await?;
+        self.shape = match &selection.relation {
+            Relation::Table(table) => describe::table(self.reading.insert(reading), table).await?,
+            _ => {
+                // A source holds one connection at a time, and only the other driver can describe a query.
+                let (dialect, sql_mode) = (reading.dialect, reading.sql_mode.clone());
+                reading.in_snapshot = false;
+                self.pool.readings.put(reading);
+                let shape = describe::query(&self.pool, &dialect, &sql_mode, selection).await?;
+                self.reading().await?.snapshot().await?;
+                shape
+            }
+        };
+        if self.pool.spec.policy.zero_dates == ZeroDates::ToNull {
+            for column in &mut self.shape.columns {
+                column.nullable |= matches!(column.ty, Type::Date | Type::Timestamp { .. } | Type::Instant { .. });
+            }
+        }
+        Ok(self.shape.clone())
+    }
+
+    async fn split(&mut self, selection: &Selection, wanted: &Wanted) -> Result<Splits> {
+        // Connections cannot share a snapshot, short of locking the application out.
+        if !wanted.explicit {
+            return Ok(Splits::default());
+        }
+        let by = wanted.by.as_ref().or(self.shape.key.first());
+        let Some(column) = self.shape.columns.iter().find(|column| Some(&column.name) == by).cloned() else {
+            self.notes
+                .warn("the source has no primary key, so it is read as one split; `from.split_by` names a column");
+            return Ok(Splits::default());
+        };
+        let ranges = split::ranges(self.reading().await?, selection, &column, wanted.count).await?;
+        if !ranges.is_empty() {
+            self.notes.warn(
+                "MySQL cannot share a snapshot, so each split sees a different moment; \
+                 for one moment's state, leave out `parallelism` and `from.split_by`",
+            );
+        }
+        Ok(Splits { splits: ranges.into_iter().map(Into::into).collect(), ..Splits::default() })
+    }
+
+    fn incremental(&mut self) -> Option<&mut dyn Incremental> {
+        Some(self)
+    }
+}
+
+#[async_trait]
+impl Incremental for MySqlSource {
+    async fn clock(&mut self) -> Result<Clock> {
+        let sql = format!("SELECT TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6)), {ZONE}");
+        let clock = self.reading().await?.record(sql).await?;
+        Ok(Clock { now: clock.number(0), offset: clock.number(1) as i32 })
+    }
+
+    async fn top(&mut self, selection: &Selection, column: &Column) -> Result<Literal> {
+        let reading = self.reading().await?;
+        let (key, value) = (name(&column.name), statement::expression(column));
+        let sql = match column.ty {
+            // MAX would compare wall-clock times, while a sort goes by the instant.
+            Type::Instant { .. } => {
+                format!("{} ORDER BY {key} DESC LIMIT 1", statement::select(&reading.dialect, &value, selection, None)?)
+            }
+            _ => statement::select(&reading.dialect, &format!("MAX({value})"), selection, None)?,
+        };
+        let top = reading.scalar(sql, column, |value| match value {
+            Value::Text(text) if text.starts_with("0000-00-00") && !matches!(column.ty, Type::Text { .. }) => {
+                Some(Literal::Null)
+            }
+            Value::Float32(number) => Literal::from_value(Value::Float64(number.into())),
+            Value::Interval(_) | Value::Uuid(_) => Some(Literal::Text(value.to_string())),
+            _ => Literal::from_value(value),
+        });
+        top.await?.ok_or_else(|| {
+            Error::new(format!("column `{}` ({}) cannot be a cursor", column.name, column.native.name))
+                .help("set `from.cursor` to a number, a date, a time or a text that grows")
+        })
+    }
+
+    async fn count(&mut self, selection: &Selection) -> Result<u64> {
+        self.reading().await?.count(selection).await
+    }
+}

@@ -1,0 +1,109 @@
+//! Builds the SELECT for a selection, mending what MySQL would do differently from what the selection says.
+
+use engine_contract::value::calendar::{DAY, SECOND};
+use engine_contract::{Bound, Column, Compare, Literal, Relation, Result, Selection, Sql, SqlPart, Type, Value};
+use engine_sql::{joined, render};
+
+use crate::dialect::{MySqlDialect, TIMESTAMP_RANGE, datetime, name};
+
+/// A TIMESTAMP as seconds since 1970, which no time zone blurs. The zero date gives 0.
+pub fn seconds(column: &str) -> String {
+    format!("IF({column} IS NOT NULL, COALESCE(UNIX_TIMESTAMP({column}), 0), NULL)")
+}
+
+/// What to select for a column, so that it arrives exact.
+pub fn expression(column: &Column) -> String {
+    let quoted = name(&column.name);
+    match column.ty {
+        Type::Instant { .. } => format!("CAST({} * {SECOND} AS SIGNED)", seconds(&quoted)),
+        // A BIT is sent as bytes or as digits, by the query's plan.
+        _ if column.native.name.starts_with("bit") => format!("CAST({quoted} AS UNSIGNED)"),
+        _ => quoted,
+    }
+}
+
+pub fn select(dialect: &MySqlDialect, expressions: &str, selection: &Selection, split: Option<&str>) -> Result<String> {
+    let relation = match &selection.relation {
+        Relation::Query(query) => {
+            let text = keep_order(render(dialect, &admit_zero_dates(query))?);
+            Relation::Query(Sql(vec![SqlPart::Text(text)]))
+        }
+        other => other.clone(),
+    };
+    let mut plain = Selection { relation, filter: selection.filter.as_ref().map(admit_zero_dates), bounds: Vec::new() };
+    let mut conditions = Vec::from_iter(split.map(String::from));
+    for bound in &selection.bounds {
+        match exact_bound(dialect, bound) {
+            Some(test) if bound.or_null => conditions.push(format!("{test} OR {} IS NULL", name(&bound.column))),
+            Some(test) => conditions.push(test),
+            None => plain.bounds.push(bound.clone()),
+        }
+    }
+    let all = joined(&conditions, " AND ", |condition| format!("({condition})"));
+    engine_sql::select(dialect, expressions, &plain, (!all.is_empty()).then_some(&all))
+}
+
+fn is_least(value: &Literal) -> bool {
+    matches!(value, Literal::Date(i32::MIN) | Literal::Timestamp(i64::MIN) | Literal::Instant(i64::MIN))
+}
+
+/// The condition for a bound that a plain comparison would get wrong.
+fn exact_bound(dialect: &MySqlDialect, bound: &Bound) -> Option<String> {
+    let column = name(&bound.column);
+    match bound.value {
+        _ if is_least(&bound.value) && bound.compare == Compare::Above => Some(format!("{column} IS NOT NULL")),
+        _ if is_least(&bound.value) => Some("FALSE".into()),
+        // An hour of wall-clock times repeats each year. Those a day away are safe to compare, and can use an index.
+        Literal::Instant(micros)
+            if !dialect.zone.fixed && (TIMESTAMP_RANGE.0..=TIMESTAMP_RANGE.1).contains(&micros) =>
+        {
+            let (early, late) = (datetime(micros - DAY), datetime(micros + DAY));
+            let (operator, beyond) = match bound.compare {
+                Compare::Below => ("<", format!("{column} < {early} OR ")),
+                Compare::AtMost => ("<=", format!("{column} < {early} OR ")),
+                Compare::Equal => ("=", String::new()),
+                Compare::Above => (">", format!("{column} > {late} OR ")),
+            };
+            let instant = Value::Decimal { units: micros.into(), scale: 6 };
+            Some(format!("{beyond}({column} BETWEEN {early} AND {late} AND {} {operator} {instant})", seconds(&column)))
+        }
+        _ => None,
+    }
+}
+
+/// No date lies below `0000-00-00`, so on a first run `x > << last_run >>` is turned into `x >= 0`.
+fn admit_zero_dates(sql: &Sql) -> Sql {
+    let mut parts = sql.0.clone();
+    parts.push(SqlPart::Text(String::new()));
+    for at in 2..parts.len() {
+        let [SqlPart::Text(before), SqlPart::Value(value), SqlPart::Text(after)] = &mut parts[at - 2..=at] else {
+            continue;
+        };
+        let unquoted = before.strip_suffix('\'').zip(after.strip_prefix('\''));
+        let (head, tail) = unquoted.unwrap_or((before, after));
+        let operand = head.trim_end().strip_suffix('>').or_else(|| head.trim_end().strip_suffix(">="));
+        let operand = operand.filter(|operand| !operand.ends_with(['<', '=', '>', '-']));
+        let arithmetic = tail.trim_start().starts_with(['+', '-']) && !tail.trim_start().starts_with("-- ");
+        if let Some(operand) = operand.filter(|_| is_least(value) && !arithmetic) {
+            (*before, *after) = (format!("{operand}>="), tail.into());
+            *value = Literal::Number("0".into());
+        }
+    }
+    Sql(parts)
+}
+
+/// The server drops the ORDER BY of a subquery unless a LIMIT follows it.
+fn keep_order(query: String) -> String {
+    let lower = query.to_lowercase().replace('(', " ( ").replace(')', " ) ");
+    let words: Vec<&str> = lower.split_whitespace().collect();
+    let mut depth = 0;
+    for (at, word) in words.iter().enumerate().rev() {
+        depth += i32::from(*word == ")") - i32::from(*word == "(");
+        match *word {
+            "limit" | "offset" | "fetch" | "for" | "lock" if depth == 0 => break,
+            "order" if depth == 0 && words.get(at + 1) == Some(&"by") => return format!("{query} LIMIT {}", u64::MAX),
+            _ => {}
+        }
+    }
+    query
+}

@@ -1,0 +1,273 @@
+//! The commit protocol.
+//!
+//! Why it is safe. An existing table changes in one transaction with its mark, whose UPDATE also checks the epoch.
+//! A new table has to be renamed into place, and DDL commits. So its mark is committed first, under the same check,
+//! with the name of the staging table, and does not count while a table of that name exists: the RENAME makes rows
+//! and mark count at once. Whoever drops a staging table withdraws such a mark first. Only the connection that holds
+//! the lock renames, and a later claim gets the lock only once that connection is gone.
+
+mod catalog;
+pub mod create;
+mod encode;
+mod existing;
+mod field;
+mod load;
+mod merge;
+mod new_table;
+mod place;
+mod sink;
+mod state;
+
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use async_trait::async_trait;
+use engine_contract::fault::{self, Point};
+use engine_contract::handoff::Receiver;
+use engine_contract::names::stable_hash;
+use engine_contract::{
+    Claim, Claimed, Error, Layout, Load, Loader, Mode, Notes, Prepared, Publish, Receipt, Result, Target,
+};
+use engine_sql::missing_key;
+
+use self::existing::Existing;
+pub use self::load::StagedLoader;
+use self::new_table::{NewTable, raw_name};
+use self::place::Place;
+pub use self::place::table_of;
+use self::state::{Entry, Found, Mark, State};
+use crate::error::Outcome;
+use crate::pool::Pool;
+use crate::session::{Record, Session};
+
+enum Route {
+    New(NewTable),
+    Existing(Existing),
+}
+
+struct MySqlTarget {
+    pool: Arc<Pool>,
+    /// Taken out for each step and put back if that succeeds, so one that was cut short is never used again.
+    session: Option<Session>,
+    /// The connection that took the lock.
+    holder: i64,
+    place: Place,
+    state: State,
+    mode: Mode,
+    exists: bool,
+    /// The name of this run's staging table.
+    stage: String,
+    /// The other jobs whose marks this run's publish makes void.
+    voided: Vec<String>,
+    route: Option<Route>,
+    marked: bool,
+}
+
+pub async fn claim(pool: &Arc<Pool>, claim: &Claim, notes: Notes) -> Result<Claimed> {
+    let table = table_of(&claim.destination)?;
+    let mut session = pool.session().await?;
+    let place = Place::new(pool, table, session.server)?;
+    place.lock(&mut session, pool.spec.claim_timeout).await?;
+    fault::hit(Point::ClaimLocked)?;
+    let mut state = State::new(pool, &place, claim);
+    let Found { mut marks, table, leftovers } = state.claim(&mut session, &place, &pool.options.user).await?;
+    table.iter().try_for_each(|table| refuse_unsafe(&place, table))?;
+    for stage in &leftovers {
+        state.withdraw(&mut session, stage).await?;
+        marks.retain(|mark| mark.staged_as.as_ref() != Some(stage));
+        if let Err(failure) = place.drop_stage(&mut session, stage).await {
+            notes.warn(format!("cannot drop `{stage}`, which an earlier run left: {}", failure.message));
+        }
+    }
+    let exists = table.is_some();
+    let (valid, void) = if exists { sift(&mut session, &place, marks).await? } else { (Vec::new(), marks) };
+    let others = |marks: &[Mark]| -> Vec<String> {
+        marks.iter().filter(|mark| mark.document.is_none()).map(|mark| mark.state_id.clone()).collect()
+    };
+    let (neighbours, mut voided) = (others(&valid), others(&void));
+    if claim.mode == Mode::Replace {
+        voided.extend_from_slice(&neighbours);
+    }
+    let unique = stable_hash(&[&claim.state_id, &claim.run_id, &format!("{} {:?}", state.epoch, SystemTime::now())]);
+    let target = MySqlTarget {
+        pool: pool.clone(),
+        holder: session.id,
+        session: Some(session),
+        stage: format!("{}{unique:016x}", place.prefix),
+        place,
+        state,
+        mode: claim.mode,
+        exists,
+        voided,
+        route: None,
+        marked: false,
+    };
+    let mark = valid.into_iter().find_map(|mark| mark.document);
+    Ok(Claimed { target: Box::new(target), mark, neighbours, typed: exists })
+}
+
+fn refuse_unsafe(place: &Place, table: &Record) -> Result<()> {
+    if table.text(0).contains("VIEW") {
+        return Err(Error::new(format!("`{place}` is a view")).help("set `to.table` to a table"));
+    }
+    if table.text(2) != "YES" {
+        return Err(Error::new(format!("`{place}` uses the {} engine, which cannot roll a load back", table.text(1)))
+            .help(format!("run `ALTER TABLE {} ENGINE = InnoDB`", place.quoted())));
+    }
+    Ok(())
+}
+
+/// Parts the marks that count from the void ones: those made for another table, if this one is empty.
+async fn sift(session: &mut Session, place: &Place, marks: Vec<Mark>) -> Outcome<(Vec<Mark>, Vec<Mark>)> {
+    if marks.is_empty() || session.record(&format!("SELECT 1 FROM {} LIMIT 1", place.quoted())).await?.is_some() {
+        return Ok((marks, Vec::new()));
+    }
+    let identity = catalog::identity(session, place).await?;
+    Ok(marks.into_iter().partition(|mark| identity.is_some() && mark.identity == identity))
+}
+
+fn out_of_turn() -> Error {
+    Error::new("internal error: the target was used out of turn").help("this is a bug in engine; report it")
+}
+
+impl MySqlTarget {
+    fn take(&mut self) -> Result<Session> {
+        self.session.take().ok_or_else(out_of_turn)
+    }
+
+    async fn stage_exists(&self, session: &mut Session) -> Outcome<bool> {
+        let sql = format!("SELECT 1 FROM information_schema.tables WHERE {}", self.place.catalog_row(&self.stage));
+        Ok(session.record(&sql).await?.is_some())
+    }
+
+    fn tidy(&self) -> Option<String> {
+        if let Some(Route::Existing(route)) = &self.route { route.tidy() } else { None }
+    }
+
+    async fn release(&self, mut session: Session) -> Result<()> {
+        session.run(&format!("DO RELEASE_LOCK('{}')", self.place.prefix)).await?;
+        self.pool.sessions.put(session);
+        Ok(())
+    }
+}
+
+#[async_trait]
+impl Loader for MySqlTarget {
+    async fn load(&mut self, layout: &Arc<Layout>, input: &mut Receiver) -> Result<Receipt> {
+        let mut session = self.take()?;
+        let rows = match self.route.as_mut().ok_or_else(out_of_turn)? {
+            Route::New(route) => load::insert(&mut session, route.sink(), layout, input).await?,
+            Route::Existing(route) => route.load(&mut session, layout, input).await?,
+        };
+        self.session = Some(session);
+        Ok(Receipt { rows, ..Receipt::default() })
+    }
+}
+
+#[async_trait]
+impl Target for MySqlTarget {
+    async fn prepare(&mut self, load: &Load) -> Result<Prepared> {
+        if !self.exists && self.mode == Mode::Upsert && load.key.is_empty() {
+            return Err(missing_key());
+        }
+        let mut session = self.take()?;
+        let (place, stage) = (&self.place, &self.stage);
+        let (needs_utc, route, prepared) = if self.exists {
+            let (route, prepared) = Existing::prepare(&mut session, place, stage, load, self.mode).await?;
+            (route.sink().needs_utc(), Route::Existing(route), prepared)
+        } else {
+            let (route, prepared) = NewTable::prepare(&mut session, place, stage, load).await?;
+            (route.sink().needs_utc(), Route::New(route), prepared)
+        };
+        if needs_utc {
+            session.run(load::USE_UTC).await?;
+        }
+        (self.session, self.route) = (Some(session), Some(route));
+        Ok(prepared)
+    }
+
+    async fn seal(&mut self, receipts: &[Receipt]) -> Result<u64> {
+        let mut session = self.take()?;
+        let rows = receipts.iter().map(|receipt| receipt.rows).sum();
+        let written = match self.route.as_ref().ok_or_else(out_of_turn)? {
+            Route::New(route) => route.seal(&mut session, rows).await?,
+            Route::Existing(route) => route.seal(&mut session, rows).await?,
+        };
+        self.session = Some(session);
+        Ok(written)
+    }
+
+    async fn publish(&mut self, publish: &Publish) -> Result<()> {
+        let mut session = self.take()?;
+        let (place, state, voided) = (&self.place, &self.state, &self.voided[..]);
+        self.marked = publish.mark.is_some();
+        let last_step = if self.exists {
+            let identity = if self.marked { catalog::identity(&mut session, place).await? } else { None };
+            state.record(&mut session, publish, Entry { identity, staged_as: None, voided }).await?;
+            "COMMIT".into()
+        } else {
+            session.run("START TRANSACTION").await?;
+            state.record(&mut session, publish, Entry { identity: None, staged_as: Some(&self.stage), voided }).await?;
+            session.run("COMMIT").await?;
+            format!("RENAME TABLE {} TO {}", place.beside(&self.stage), place.quoted())
+        };
+        fault::hit(Point::PublishMarked)?;
+        session.run(&last_step).await?;
+        self.session = Some(session);
+        Ok(())
+    }
+
+    async fn published(&mut self) -> Result<bool> {
+        self.session = None;
+        let mut session = self.pool.session().await?;
+        self.place.outlast(&mut session, self.holder).await?;
+        // In this order: a staging table is dropped only after its run has been withdrawn.
+        let staged = !self.exists && self.stage_exists(&mut session).await?;
+        let published = !staged && self.state.has_run(&mut session).await?;
+        self.session = Some(session);
+        Ok(published)
+    }
+
+    async fn sweep(mut self: Box<Self>) -> Result<()> {
+        let mut session = self.take()?;
+        let mut chores = Vec::from_iter(self.state.prune());
+        if session.id == self.holder {
+            chores.extend(self.tidy());
+        }
+        if self.marked && !self.exists {
+            chores.push(self.state.identify(catalog::identity(&mut session, &self.place).await?.as_deref()));
+        }
+        if !chores.is_empty() {
+            session.run(&chores.join("; ")).await?;
+        }
+        fault::hit(Point::SweepDone)?;
+        self.release(session).await
+    }
+
+    async fn abort(mut self: Box<Self>) -> Result<()> {
+        let mut session = match self.session.take() {
+            Some(session) if !self.exists => session,
+            // Closing the connection rolls back, without our having to wait for it.
+            Some(session) => return session.connection.disconnect().await.or(Ok(())),
+            None => self.pool.session().await?,
+        };
+        if self.exists {
+            self.place.evict(&mut session, self.holder).await?;
+            return self.release(session).await;
+        }
+        // The connection may have been ended by a later run.
+        if session.reset().await.is_err() {
+            drop(session);
+            session = self.pool.session().await?;
+        }
+        if session.id != self.holder {
+            self.place.outlast(&mut session, self.holder).await?;
+        }
+        if self.stage_exists(&mut session).await? {
+            self.state.withdraw(&mut session, &self.stage).await?;
+            self.place.drop_stage(&mut session, &raw_name(&self.stage)).await?;
+            self.place.drop_stage(&mut session, &self.stage).await?;
+        }
+        self.release(session).await
+    }
+}

@@ -1,0 +1,68 @@
+//! The route into a table that does not exist: loaders fill it under a staging name, and the publish renames it.
+
+use std::sync::Arc;
+
+use engine_contract::{Error, Load, Prepared, Result};
+
+use super::field::field;
+use super::merge::{Merge, copy_winners, has_repeats};
+use super::place::Place;
+use super::sink::{Sink, Slot};
+use super::{create, state};
+use crate::session::Session;
+
+pub struct NewTable {
+    table: Arc<Sink>,
+    /// Where rows go first if a cursor has to choose among those with one key, and that cursor.
+    unsettled: Option<(Arc<Sink>, usize)>,
+}
+
+/// The name of the table for unsettled rows.
+pub fn raw_name(stage: &str) -> String {
+    format!("{stage}_raw")
+}
+
+impl NewTable {
+    pub async fn prepare(session: &mut Session, place: &Place, stage: &str, load: &Load) -> Result<(Self, Prepared)> {
+        let (mut columns, mut fields) = (Vec::new(), Vec::new());
+        for (at, (column, ty)) in load.columns.iter().zip(create::types(session, load).await?).enumerate() {
+            let nullable = column.source.nullable && !load.key.contains(&at);
+            fields.push(Some(engine_contract::Field { nullable, ..field(&column.name, &ty, &column.source)? }));
+            columns.push(Slot { name: column.name.clone(), ty, nullable });
+        }
+        let key_index = (!load.key.is_empty()).then(|| "PRIMARY".into());
+        let table = Sink { table: place.beside(stage), columns, key: load.key.clone(), key_index, offset: None };
+        let cursor = load.cursor.filter(|_| !load.key.is_empty() && !load.key_is_unique);
+        let unsettled = cursor.map(|cursor| (Arc::new(table.twin(place.beside(&raw_name(stage)), false)), cursor));
+        for sink in [&table].into_iter().chain(unsettled.iter().map(|(raw, _)| &**raw)) {
+            let created =
+                state::create_in(session, &place.schema, &format!("CREATE TABLE {}", sink.definition())).await;
+            created.map_err(|failure| {
+                let help = match failure.is_denied() {
+                    true => "grant CREATE, ALTER, DROP and INSERT on the database, or create the table by hand",
+                    false => "choose other types with `to.types`, or create the table by hand",
+                };
+                Error::from(failure).context(format!("cannot create `{place}`")).help(help)
+            })?;
+        }
+        let route = Self { table: Arc::new(table), unsettled };
+        let staging = Some(serde_json::to_value(route.sink())?);
+        Ok((route, Prepared { fields, native: false, staging }))
+    }
+
+    pub fn sink(&self) -> &Arc<Sink> {
+        self.unsettled.as_ref().map_or(&self.table, |(raw, _)| raw)
+    }
+
+    pub async fn seal(&self, session: &mut Session, mut rows: u64) -> Result<u64> {
+        let Some((raw, cursor)) = &self.unsettled else { return Ok(rows) };
+        if has_repeats(session, raw, Some(*cursor)).await? {
+            rows = copy_winners(session, raw, &self.table, *cursor).await?;
+        } else {
+            let sql = Merge { stage: raw, target: &self.table }.insert_all();
+            session.run(&sql).await.map_err(|failure| self.table.explain(failure))?;
+        }
+        session.run(&format!("DROP TABLE {}", raw.table)).await?;
+        Ok(rows)
+    }
+}

@@ -1,0 +1,207 @@
+//! The `_engine_state` and `_engine_runs` tables: epochs, marks and past runs.
+
+use engine_contract::{Claim, Error, Publish, Result};
+use engine_sql::{RUNS_KEPT, STATE_FORMAT, check_format, joined};
+
+use super::place::Place;
+use crate::dialect::{name, string};
+use crate::error::{Failure, Outcome, code};
+use crate::pool::Pool;
+use crate::session::{Record, Session};
+
+const KEY_COLUMNS: &str = "table_name varchar(130) NOT NULL, state_id varchar(512) NOT NULL, epoch bigint NOT NULL";
+const TABLE_OPTIONS: &str = "ENGINE=InnoDB ROW_FORMAT=DYNAMIC DEFAULT CHARSET=utf8mb4 COLLATE=utf8mb4_bin";
+
+/// One job's state for one destination.
+pub struct State {
+    schema: String,
+    /// The destination, as a literal. It has no database if the state is beside it, so a restored copy keeps its marks.
+    table: String,
+    state_id: String,
+    run_id: String,
+    pub epoch: i64,
+}
+
+/// A mark on the destination, of this job or another.
+pub struct Mark {
+    pub state_id: String,
+    /// Only for this job's own.
+    pub document: Option<String>,
+    pub identity: Option<String>,
+    pub staged_as: Option<String>,
+}
+
+/// What a claim finds.
+pub struct Found {
+    pub marks: Vec<Mark>,
+    /// The destination's type and engine, and whether that engine has transactions.
+    pub table: Option<Record>,
+    /// The staging tables of earlier runs.
+    pub leftovers: Vec<String>,
+}
+
+/// What a publish writes beside its mark.
+pub struct Entry<'a> {
+    pub identity: Option<String>,
+    /// While a table of this name exists, neither the mark nor the run counts.
+    pub staged_as: Option<&'a str>,
+    /// The other jobs whose marks become void.
+    pub voided: &'a [String],
+}
+
+fn nullable(text: Option<&str>) -> String {
+    text.map_or("NULL".into(), |text| format!("'{}'", text.replace('\\', "\\\\").replace('\'', "''")))
+}
+
+impl State {
+    pub fn new(pool: &Pool, place: &Place, claim: &Claim) -> Self {
+        let schema = pool.spec.state_schema.clone().unwrap_or_else(|| place.schema.clone());
+        let table = string(&if schema == place.schema { place.table.clone() } else { place.to_string() });
+        Self { schema, table, state_id: claim.state_id.clone(), run_id: claim.run_id.clone(), epoch: 0 }
+    }
+
+    fn states(&self) -> String {
+        format!("{}._engine_state", name(&self.schema))
+    }
+
+    fn runs(&self) -> String {
+        format!("{}._engine_runs", name(&self.schema))
+    }
+
+    fn of_job(&self, state_id: &str) -> String {
+        format!("table_name = {} AND state_id = {}", self.table, string(state_id))
+    }
+
+    fn mine(&self) -> String {
+        format!("{} AND epoch = {}", self.of_job(&self.state_id), self.epoch)
+    }
+
+    fn definitions(&self) -> String {
+        format!(
+            "CREATE TABLE IF NOT EXISTS {} ({KEY_COLUMNS}, format int NOT NULL, mark longtext, identity varchar(64), \
+             staged_as varchar(64), PRIMARY KEY (table_name, state_id)) {TABLE_OPTIONS};\n\
+             CREATE TABLE IF NOT EXISTS {} ({KEY_COLUMNS}, run_id text NOT NULL, rows_read bigint NOT NULL, \
+             rows_written bigint NOT NULL, published_at datetime(6) NOT NULL, staged_as varchar(64), \
+             PRIMARY KEY (table_name, state_id, epoch)) {TABLE_OPTIONS};",
+            self.states(),
+            self.runs()
+        )
+    }
+
+    fn explain(&self, failure: Failure, user: &str) -> Error {
+        if !failure.is_denied() {
+            return failure.into();
+        }
+        let grant = |table| format!("GRANT SELECT, INSERT, UPDATE, DELETE ON {table} TO {};", string(user));
+        Error::from(failure).context("cannot keep the job's state").help(format!(
+            "have an administrator run this, or set `state_schema` to a database where this account may create \
+             tables:\n{}\n{}",
+            self.definitions(),
+            joined([self.states(), self.runs()], "\n", grant)
+        ))
+    }
+
+    /// Raises the epoch, creating the state tables if need be.
+    pub async fn claim(&mut self, session: &mut Session, place: &Place, user: &str) -> Result<Found> {
+        let (states, table, id) = (self.states(), &self.table, string(&self.state_id));
+        let sql = format!(
+            "SELECT 1 FROM {runs} LIMIT 0; \
+             INSERT INTO {states} (table_name, state_id, epoch, format) VALUES ({table}, {id}, 1, {STATE_FORMAT}) \
+             ON DUPLICATE KEY UPDATE epoch = epoch + 1; \
+             SELECT state_id, state_id = {id}, epoch, format, mark IS NOT NULL, IF(state_id = {id}, mark, NULL), \
+             identity, staged_as FROM {states} WHERE table_name = {table}; \
+             SELECT table_type, engine, (SELECT transactions FROM information_schema.engines e \
+             WHERE e.engine = t.engine) FROM information_schema.tables t WHERE {destination}; \
+             SELECT table_name FROM information_schema.tables WHERE table_schema = {schema} AND table_name LIKE '{prefix}%'",
+            runs = self.runs(),
+            destination = place.catalog_row(&place.table),
+            schema = string(&place.schema),
+            prefix = place.prefix.replace('_', "\\_"),
+        );
+        let outcome = match session.last(&sql).await {
+            Err(failure) if failure.is_missing() || failure.is_denied() => {
+                let created = create_in(session, &self.schema, self.definitions().trim_end_matches(';')).await;
+                created.map_err(|failure| self.explain(failure, user))?;
+                session.last(&sql).await
+            }
+            outcome => outcome,
+        };
+        let [states, table, leftovers] = outcome.map_err(|failure| self.explain(failure, user))?;
+        let mut marks = Vec::new();
+        for row in states.records {
+            check_format(row.number(3))?;
+            if row.number(1) == 1 {
+                self.epoch = row.number(2);
+            }
+            if row.number(4) == 1 {
+                let [document, identity, staged_as] = [5, 6, 7].map(|at| row.get(at).map(String::from));
+                marks.push(Mark { state_id: row.text(0).into(), document, identity, staged_as });
+            }
+        }
+        let leftovers = leftovers.records.iter().map(|row| row.text(0).into()).collect();
+        Ok(Found { marks, table: table.records.into_iter().next(), leftovers })
+    }
+
+    /// Writes the mark and the run into the open transaction, if the epoch still stands.
+    pub async fn record(&self, session: &mut Session, publish: &Publish, entry: Entry<'_>) -> Result<()> {
+        let (states, staged_as) = (self.states(), nullable(entry.staged_as));
+        // Rows are named by their whole key, since the gap locks of a range would catch other jobs.
+        let voids =
+            joined(entry.voided, "", |other| format!("UPDATE {states} SET mark = NULL WHERE {}; ", self.of_job(other)));
+        let sql = format!(
+            "{voids}INSERT INTO {runs} (table_name, state_id, epoch, run_id, rows_read, rows_written, published_at, \
+             staged_as) VALUES ({table}, {id}, {epoch}, {run}, {read}, {written}, UTC_TIMESTAMP(6), {staged_as}) \
+             ON DUPLICATE KEY UPDATE run_id = {run}, rows_read = {read}, rows_written = {written}, \
+             published_at = UTC_TIMESTAMP(6), staged_as = {staged_as}; \
+             UPDATE {states} SET format = {STATE_FORMAT}, mark = {mark}, identity = {identity}, \
+             staged_as = {staged_as} WHERE {mine}",
+            runs = self.runs(),
+            table = self.table,
+            id = string(&self.state_id),
+            epoch = self.epoch,
+            run = string(&self.run_id),
+            read = publish.rows_read,
+            written = publish.rows_written,
+            mark = nullable(publish.mark.as_deref()),
+            identity = nullable(entry.identity.as_deref()),
+            mine = self.mine(),
+        );
+        let [update] = session.last(&sql).await?;
+        if update.affected == 1 { Ok(()) } else { Err(Error::fenced()) }
+    }
+
+    pub async fn has_run(&self, session: &mut Session) -> Outcome<bool> {
+        let sql = format!("SELECT 1 FROM {} WHERE {} AND run_id = {}", self.runs(), self.mine(), string(&self.run_id));
+        Ok(session.record(&sql).await?.is_some())
+    }
+
+    /// Takes back what was written for a staging table that was never renamed. It must come before the DROP.
+    pub async fn withdraw(&self, session: &mut Session, stage: &str) -> Outcome<()> {
+        let rows = format!("WHERE table_name = {} AND staged_as = {}", self.table, string(stage));
+        session
+            .run(&format!("UPDATE {} SET mark = NULL {rows}; DELETE FROM {} {rows}", self.states(), self.runs()))
+            .await
+    }
+
+    /// A statement that gives this run's mark the identity of the table that it created.
+    pub fn identify(&self, identity: Option<&str>) -> String {
+        format!("UPDATE {} SET identity = {} WHERE {}", self.states(), nullable(identity), self.mine())
+    }
+
+    /// A statement that deletes the oldest runs, if there are too many.
+    pub fn prune(&self) -> Option<String> {
+        let last = self.epoch - RUNS_KEPT;
+        (last > 0)
+            .then(|| format!("DELETE FROM {} WHERE {} AND epoch <= {last}", self.runs(), self.of_job(&self.state_id)))
+    }
+}
+
+/// Runs DDL, and creates its database first if that is missing.
+pub async fn create_in(session: &mut Session, schema: &str, ddl: &str) -> Outcome<()> {
+    match session.run(ddl).await {
+        Err(Failure { code: code::NO_SUCH_DATABASE, .. }) => {
+            session.run(&format!("CREATE DATABASE IF NOT EXISTS {} CHARACTER SET utf8mb4; {ddl}", name(schema))).await
+        }
+        outcome => outcome,
+    }
+}
