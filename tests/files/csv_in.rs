@@ -21,6 +21,8 @@ fn untidy_files_load_like_the_clean_one() {
         CLEAN.replace(',', "|"),
         CLEAN.replace(',', ";").replace('.', ","),
         CLEAN.replace(',', ";").replace('.', ",").replace("1234", "1.234"),
+        CLEAN.replace(',', ";").replace('.', ",").replace("1234", "1\u{a0}234"),
+        CLEAN.replace("1234", "1'234"),
         CLEAN.replace("1234.25", "\"1,234.25\""),
         CLEAN.replace("id,name", " id , name"),
         CLEAN.replace('\n', ",,\n"),
@@ -41,6 +43,7 @@ fn what_is_passed_over_is_reported() {
     let (lake, text) = (Lake::new(), "Orders\n\nid,n\n1,2\n\n,\n3,4\n");
     assert_mentions(&warnings(&lake.load(text, "")), &["title", "Orders", "2 empty row", "line 5"]);
     assert_eq!(lake.load(text, "empty_rows: keep").written(), 4);
+    assert_mentions(&warnings(&lake.load("1, a\n2, b\n", "")), &["csv.header", "a space follows"]);
 }
 
 #[test]
@@ -59,6 +62,13 @@ fn inference_changes_no_value() {
          4|1|1|04/03/2024|\\N|10.100.100.100|False|2024-03-11 00:00:00|2024-01-01 00:00:00+00:00|0.1\n\
          NULL|NULL|NULL|NULL||NULL|NULL|NULL|NULL|NULL"
     );
+}
+
+#[test]
+fn groups_alone_make_no_number() {
+    let lake = Lake::new();
+    lake.load("phone,price\n601 234 567,1 234.5\n", "").expect(0);
+    assert_eq!(lake.loaded(), "phone string, price decimal128(18, 1)\n601 234 567|1234.5");
 }
 
 #[test]

@@ -89,8 +89,10 @@ fn a_half_made_move_is_not_read_and_is_finished() {
     fs::write(log.destination.join(store::MOVING), "").unwrap();
     fs::remove_file(log.destination.join("1a.csv")).unwrap();
 
-    let error = store::find(root.path(), "out", None, &Default::default()).unwrap_err();
-    assert!(error.to_string().contains("unfinished"), "{error}");
+    for path in ["out", "*/*.csv"] {
+        let error = store::find(root.path(), path, None, &Default::default()).unwrap_err();
+        assert!(error.to_string().contains("unfinished"), "{error}");
+    }
     log.claim("next").unwrap();
     assert_eq!(visible(&log), ["3a.csv", "3b.csv"]);
 }

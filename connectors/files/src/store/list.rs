@@ -39,10 +39,9 @@ pub fn find(root: &Path, path: &str, format: Option<Format>, notes: &Notes) -> R
     let mut problem = Error::new(format!("the files of `{}` keep changing", whole.display()))
         .help("run the job again once they are complete");
     for _ in 0..TRIES {
-        // A listing takes time, so it counts only if a second one agrees, and no publish was under way between them.
+        // A listing takes time, so it counts only if a second one agrees and neither met a publish under way.
         let first = list()?;
-        let folders: BTreeSet<&Path> = first.iter().filter_map(|file| file.parent()).collect();
-        if let Some(folder) = folders.into_iter().find(|folder| folder.join(MOVING).exists()) {
+        if let Some(folder) = first.iter().find(|file| file.ends_with(MOVING)).and_then(|marker| marker.parent()) {
             problem = Error::new(format!("a publish into `{}` is unfinished", folder.display()))
                 .help("run the job that writes the folder again; it finishes the publish first");
         } else if first.is_empty() {
@@ -66,6 +65,7 @@ struct Listing<'a> {
 }
 
 impl Listing<'_> {
+    /// The data files, and the marker of each unfinished publish in a folder that was searched.
     fn run(mut self, root: &Path, path: &str) -> Result<BTreeSet<PathBuf>> {
         let literal = root.join(path);
         if literal.exists() {
@@ -76,6 +76,8 @@ impl Listing<'_> {
         let matches = glob::glob(&pattern.to_string_lossy()).map_err(|error| {
             Error::new(format!("no file is named `{}`, and that is not a glob: {}", literal.display(), error.msg))
         })?;
+        let markers = glob::glob(&pattern.with_file_name(MOVING).to_string_lossy());
+        self.files.extend(markers.into_iter().flatten().flatten().filter(|marker| marker.is_file()));
         let spelled = Path::new(path).iter().filter(|part| is_hidden(part));
         let spelled: Vec<_> = spelled.filter_map(|part| Pattern::new(part.to_str()?).ok()).collect();
         let shown = |name: &OsStr| !is_hidden(name) || spelled.iter().any(|part| part.matches_path(name.as_ref()));
@@ -83,7 +85,7 @@ impl Listing<'_> {
             let found = found.map_err(|error| Error::new(format!("cannot list files: {error}")))?;
             if found.strip_prefix(root).unwrap_or(&found).iter().all(shown) {
                 self.add(found)?;
-            } else {
+            } else if !found.iter().any(|name| name == "_engine") {
                 self.report_hidden(&found);
             }
         }
@@ -118,14 +120,16 @@ impl Listing<'_> {
         Ok(())
     }
 
-    fn walk(&self, folder: &Path, seen: &mut BTreeSet<PathBuf>, files: &mut Vec<PathBuf>) -> Result<()> {
+    fn walk(&mut self, folder: &Path, seen: &mut BTreeSet<PathBuf>, files: &mut Vec<PathBuf>) -> Result<()> {
         // A symbolic link may lead to a folder a second time.
         if !seen.insert(folder.canonicalize().map_err(failed("list", folder))?) {
             return Ok(());
         }
         for name in names(folder).map_err(failed("list", folder))? {
             let path = folder.join(&name);
-            if is_hidden(&name) {
+            if name == MOVING {
+                self.files.insert(path);
+            } else if is_hidden(&name) {
                 self.report_hidden(&path);
             } else if path.is_dir() {
                 if let Some((column, _)) = name.to_string_lossy().split_once('=') {

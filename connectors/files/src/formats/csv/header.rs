@@ -160,6 +160,9 @@ pub fn sniff(file: Stored, codec: &Codec, notes: &Notes) -> Result<Option<Input>
                 Value::Text(text[best.rows[0].start..best.rows[0].end].trim()).shown(),
             ));
         }
+        for doubt in doubts(best, first, codec.csv.header.is_some()) {
+            notes.warn(format!("`{}`: {doubt}", file.path.display()));
+        }
         let start = if settings.header { first.end } else { from };
         return Ok(Some(Input {
             options: codec.csv.clone(),
@@ -173,6 +176,17 @@ pub fn sniff(file: Stored, codec: &Codec, notes: &Notes) -> Result<Option<Input>
             file,
         }));
     }
+}
+
+/// What is read as it stands, and may not be what the user meant.
+fn doubts(reading: &Reading<'_>, first: &Row<'_>, header_given: bool) -> impl Iterator<Item = &'static str> {
+    let rows = &reading.rows[reading.titles..];
+    let spaced = |row: &Row<'_>| row.cells.len() > 1 && row.cells[1..].iter().all(|cell| cell.text.starts_with(' '));
+    let checks = [
+        (!header_given && first.has_number(), "the header holds a number; set `csv.header` to say whether it is one"),
+        (rows.len() > 1 && rows.iter().all(spaced), "a space follows each delimiter, and text columns keep it"),
+    ];
+    checks.into_iter().filter_map(|(found, doubt)| found.then_some(doubt))
 }
 
 /// What the first line ends in.

@@ -1,4 +1,4 @@
-//! Numbers as people write them: with a decimal point or comma, and perhaps the other sign between thousands.
+//! Numbers as people write them: with a decimal point or comma, and perhaps a sign between thousands.
 
 use serde::{Deserialize, Serialize};
 
@@ -43,6 +43,18 @@ fn group_sign(mark: u8) -> u8 {
     if mark == b'.' { b',' } else { b'.' }
 }
 
+/// Spaces of three kinds, and the Swiss apostrophe.
+const OTHER_GROUP_SIGNS: [&str; 5] = [" ", "\u{a0}", "\u{202f}", "'", "\u{2019}"];
+
+#[inline(always)]
+fn after_group_sign(bytes: &[u8], mark: u8) -> Option<&[u8]> {
+    match bytes.split_first()? {
+        (first, _) if *first == mark => None,
+        (first, rest) if *first == group_sign(mark) => Some(rest),
+        _ => OTHER_GROUP_SIGNS.iter().find_map(|sign| bytes.strip_prefix(sign.as_bytes())),
+    }
+}
+
 #[inline(always)]
 fn leading_digits(bytes: &[u8]) -> usize {
     bytes.iter().take_while(|byte| byte.is_ascii_digit()).count()
@@ -59,9 +71,12 @@ pub fn measure(text: &str, mark: u8) -> Option<Extent> {
     }
     let (mut whole, mut rest) = (lead - usize::from(zero), &bytes[lead..]);
     let mut extent = Extent::default();
-    while rest.first() == Some(&group_sign(mark)) && (1..=3).contains(&lead) && !zero && leading_digits(&rest[1..]) == 3
+    while let Some(group) = after_group_sign(rest, mark)
+        && (1..=3).contains(&lead)
+        && !zero
+        && leading_digits(group) == 3
     {
-        (whole, rest, extent.grouped) = (whole + 3, &rest[4..], true);
+        (whole, rest, extent.grouped) = (whole + 3, &group[3..], true);
     }
     let mut fraction: &[u8] = &[];
     if rest.first() == Some(&mark) {
@@ -98,14 +113,15 @@ pub fn is_not_finite(text: &str) -> bool {
 /// The number with a point and no groups. `None` if its signs do not fit `mark`.
 #[inline]
 pub fn plain<'a>(text: &'a str, mark: u8, out: &'a mut String) -> Option<&'a str> {
-    let (text, group) = (text.trim_ascii(), group_sign(mark));
-    if text.as_bytes().contains(&group) {
+    let text = text.trim_ascii();
+    let stays = |next: char| next.is_ascii_alphanumeric() || ['+', '-', char::from(mark)].contains(&next);
+    if !text.chars().all(stays) {
         measure(text.strip_prefix('+').unwrap_or(text), mark)?;
     } else if mark == b'.' {
         return Some(text);
     }
     out.clear();
-    let kept = text.chars().filter(|next| *next != char::from(group));
+    let kept = text.chars().filter(|next| stays(*next));
     out.extend(kept.map(|next| if next == char::from(mark) { '.' } else { next }));
     Some(out)
 }

@@ -109,20 +109,21 @@ impl Evidence {
         let only = |mark: u8| !proven.is_empty() && proven.iter().all(|other| *other == mark);
         let commas_delimit = input.syntax.delimiter == b',';
         let both = self.possible & (POINT | COMMA) == POINT | COMMA;
+        let point = if self.point.grouped { Spelling::Marked(b'.') } else { Spelling::Plain };
         let spelling = match (given, self.proves()) {
             (Some(mark), _) => Spelling::Marked(mark),
             // Between commas, "1,2" may as well be a list.
             (_, Some(b',')) if commas_delimit => Spelling::Unclear,
-            (_, Some(b'.')) if !self.point.grouped => Spelling::Plain,
+            (_, Some(b'.')) => point,
             (_, Some(mark)) => Spelling::Marked(mark),
-            _ if !both => {
-                // Groups alone, as in 192.168.100.200, do not make a number.
+            _ if !both || (self.point.grouped && !self.point.marked && !self.comma.marked) => {
+                // Groups alone, as in 192.168.100.200 or 601 234 567, do not make a number.
                 self.possible &= !(POINT | COMMA);
                 Spelling::Plain
             }
             _ => match (self.point.marked, self.comma.marked) {
                 (false, false) => Spelling::Plain,
-                (true, false) if commas_delimit || !proven.contains(&b',') => Spelling::Plain,
+                (true, false) if commas_delimit || !proven.contains(&b',') => point,
                 (false, true) if !commas_delimit && only(b',') => Spelling::Marked(b','),
                 _ => Spelling::Unclear,
             },
