@@ -7,6 +7,7 @@ on_both!(
     a_table_without_transactions_is_refused,
     generated_columns_and_id_zero_are_respected,
     replace_checks_children_itself,
+    a_plain_account_replaces_a_parent,
     a_table_may_point_to_itself,
     keys_that_the_target_equates_are_an_error,
     upsert_needs_no_temporary_table,
@@ -49,6 +50,28 @@ fn replace_checks_children_itself(kind: Kind) {
     source.sql("delete from t where id = 2");
     project.apply().failed(&["c_to_t", "id = 2"]);
     assert_eq!(target.sql("select * from t order by id; select * from c"), "1\t20\n2\t10\n2");
+}
+
+fn a_plain_account_replaces_a_parent(kind: Kind) {
+    let (source, target, project) = pair(kind);
+    source.sql("create table t (id int primary key); insert into t values (1), (2)");
+    project.job("table: t", "table: t, mode: replace").apply().succeeded();
+    let account = format!("{}@'127.0.0.1'", target.name);
+    let grant = |table| format!("grant select, insert, update, delete on {table} to {account};");
+    target.sql(&format!(
+        "create table c (id int, constraint c_to_t foreign key (id) references t (id) on delete cascade);
+         insert into c values (2); create table log (id int);
+         create trigger logged after insert on t for each row insert into log values (new.id);
+         create user {account}; {}",
+        ["t", "_engine_state", "_engine_runs"].map(grant).concat()
+    ));
+    project.links(&format!("url: {:?}", source.url()), &format!("url: {:?}", target.url_as(&target.name)));
+    assert_eq!(project.apply().written(), 2);
+    assert_eq!(target.sql("select * from c; select count(*) from log"), "2\n2");
+    target.sql(&format!("grant select on c to {account}"));
+    source.sql("delete from t where id = 2");
+    project.apply().failed(&["c_to_t"]);
+    target.sql(&format!("drop user {account}"));
 }
 
 fn a_table_may_point_to_itself(kind: Kind) {

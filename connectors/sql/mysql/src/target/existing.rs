@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use engine_contract::handoff::Receiver;
 use engine_contract::{Error, Field, Layout, Load, Mode, Prepared, Result};
-use engine_sql::{SeenKeys, joined, missing_key};
+use engine_sql::{SeenKeys, missing_key};
 
 use super::catalog::{Reference, Table};
 use super::field::field;
@@ -37,6 +37,8 @@ pub struct Existing {
     looped: bool,
     /// No column that the table stores is left out.
     whole_rows: bool,
+    /// A column that is left out has no default. Only a trigger can fill it.
+    lacks_required: bool,
     /// The source tells keys apart by every byte, so a key that is spelled differently is another row's.
     exact_keys: bool,
     /// The quoted name for the winners among repeated keys.
@@ -115,7 +117,6 @@ impl Existing {
         let loaded = |name: &String| sink.columns.iter().any(|slot| slot.name == *name);
         let left_out: Vec<_> =
             table.columns.iter().filter(|column| !column.generated && !loaded(&column.name)).collect();
-        let needed = joined(left_out.iter().filter(|column| column.required), "`, `", |column| column.name.clone());
         let lenient = |at: &usize| {
             let collation = SqlType::of_column(&load.columns[*at].source).map(|ty| ty.collation.unwrap_or_default());
             collation.is_some_and(|collation| collation.ends_with("_ci"))
@@ -127,6 +128,7 @@ impl Existing {
             unchecked,
             looped,
             whole_rows: left_out.is_empty(),
+            lacks_required: left_out.iter().any(|column| column.required),
             exact_keys: !load.key.iter().any(lenient),
             winners: place.beside(&raw_name(stage)),
             target: Arc::new(sink),
@@ -142,7 +144,7 @@ impl Existing {
                 Err(_) if mode == Mode::Replace && !may_repeat => Way::Direct,
                 Err(_) => {
                     let one_index = target.key_index.is_some() && table.uniques.len() == 1;
-                    let template = match one_index && needed.is_empty() && !target.keys().any(Slot::is_lenient) {
+                    let template = match one_index && !route.lacks_required && !target.keys().any(Slot::is_lenient) {
                         true => target.insert_or_update(),
                         false => target.update_or_insert(route.exact_keys),
                     };
@@ -151,11 +153,6 @@ impl Existing {
             };
         }
         if !matches!(route.way, Way::Staged(_)) {
-            // LOAD DATA would fill such a column with zeros, and say nothing.
-            if !needed.is_empty() && mode != Mode::Upsert {
-                return Err(Error::new(format!("`{place}` needs a value for `{needed}`, which the job does not load"))
-                    .help("add it with `from.query`, or give the column a default"));
-            }
             route.begin(session, "TRUE").await?;
         }
         Ok((route, Prepared { fields, native: false, staging: None }))
@@ -184,6 +181,10 @@ impl Existing {
         let sink = self.sink().clone();
         match &mut self.way {
             Way::Unstaged(template, seen) => load::execute(session, &sink, layout, input, template, Some(seen)).await,
+            // LOAD DATA would fill the column with zeros, and say nothing.
+            Way::Direct if self.lacks_required => {
+                load::execute(session, &sink, layout, input, &Arc::new(sink.insert()), None).await
+            }
             _ => load::insert(session, &sink, layout, input).await,
         }
     }

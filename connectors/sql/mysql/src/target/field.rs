@@ -27,7 +27,8 @@ pub fn field(name: &str, ty: &SqlType, source: &Column) -> Result<Field> {
         _ => None,
     };
     // PostgreSQL's `character(n)` pads too, so its trailing spaces mean nothing.
-    let padded = source.native.kind == "postgres" && source.native.name.starts_with("character(");
+    let padded = source.native.kind == "postgres"
+        && ["character(", "bpchar"].iter().any(|name| source.native.name.starts_with(name));
     match base {
         "char" => limits.no_trailing_space = !padded,
         "enum" => limits.labels = ty.has_exact_labels().then(|| ty.labels.clone()),
