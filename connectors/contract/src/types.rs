@@ -142,6 +142,8 @@ pub struct Limits {
     pub max_char: Option<char>,
     /// The only texts allowed, as in an enum.
     pub labels: Option<Vec<String>>,
+    /// In text that the target parses, as an array of decimals: the digits that it keeps after each point.
+    pub fraction_digits: Option<u16>,
     pub json: JsonStorage,
 }
 

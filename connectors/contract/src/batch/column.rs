@@ -257,7 +257,7 @@ fn plain_length(field: &Field) -> Option<usize> {
         _ => None,
     };
     let longest = max_chars.into_iter().chain(limits.max_bytes).min().map_or(usize::MAX, |bytes| bytes as usize);
-    limits.labels.is_none().then_some(longest)
+    (limits.labels.is_none() && limits.fraction_digits.is_none()).then_some(longest)
 }
 
 #[inline(always)]

@@ -232,9 +232,16 @@ pub(crate) fn check_text(text: &str, field: &Field) -> Result<()> {
         Err(Refusal::Altered("the column's character set lacks one of its characters"))
     } else if limits.labels.as_ref().is_some_and(|labels| !labels.iter().any(|label| label == text)) {
         Err(Refusal::Altered("it is not one of that type's labels"))
+    } else if limits.fraction_digits.is_some_and(|kept| has_more_digits(text, kept)) {
+        Err(Refusal::Rounded)
     } else if field.ty == Type::Json {
         json::check(text, limits.json)
     } else {
         Ok(())
     }
+}
+
+fn has_more_digits(text: &str, kept: u16) -> bool {
+    let mut fractions = text.split('.').skip(1).map(|rest| rest.bytes().take_while(u8::is_ascii_digit));
+    fractions.any(|digits| digits.skip(kept.into()).any(|digit| digit != b'0'))
 }

@@ -1,0 +1,113 @@
+//! Reads under one snapshot, which further readers share.
+
+mod decode;
+mod describe;
+mod extract;
+mod split;
+
+use async_trait::async_trait;
+use engine_contract::handoff::Sender;
+use engine_contract::value::parse;
+use engine_contract::{
+    Clock, Column, Error, Incremental, Literal, Read, Reader, Result, Selection, Shape, Source, Splits, Token, Type,
+    Value, Wanted,
+};
+use engine_sql::select;
+
+use crate::catalog::Table;
+use crate::dialect::{Pg, name, text};
+use crate::session::Session;
+
+const BEGIN: &str = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY";
+
+pub(crate) struct PgSource {
+    session: Session,
+    /// `None` for a query.
+    table: Option<Table>,
+}
+
+impl PgSource {
+    pub fn new(session: Session) -> Self {
+        Self { session, table: None }
+    }
+
+    /// The time-out matters: a reader that queues behind an ALTER waits for the coordinator, which waits for the reader.
+    pub async fn join(mut session: Session, snapshot: &Token) -> Result<Self> {
+        let snapshot = text(snapshot.as_str().unwrap_or_default());
+        session.run(&format!("{BEGIN}; SET TRANSACTION SNAPSHOT {snapshot}; SET LOCAL lock_timeout = '20s'")).await?;
+        Ok(Self::new(session))
+    }
+}
+
+#[async_trait]
+impl Reader for PgSource {
+    async fn extract(&mut self, read: &Read, out: &mut Sender) -> Result<()> {
+        extract::extract(&mut self.session, read, out).await
+    }
+
+    async fn close(self: Box<Self>) {
+        // Every row is read by now, so a connection that fails here is merely not kept.
+        let _ = self.session.release("COMMIT").await;
+    }
+}
+
+#[async_trait]
+impl Source for PgSource {
+    async fn begin(&mut self, selection: &Selection, _typed: bool) -> Result<Shape> {
+        let attributes;
+        (self.table, attributes) = describe::begin(&mut self.session, selection).await?;
+        let columns = attributes.iter().map(|attribute| attribute.ty.column(&attribute.name, !attribute.not_null));
+        let mut shape = Shape { columns: columns.collect::<Result<_>>()?, ..Shape::default() };
+        if let Some(table) = &self.table {
+            // A key does not reach into the tables that inherit from its own.
+            shape.key = if table.kind == "r" && table.has_children { Vec::new() } else { table.primary_key.clone() };
+            shape.bytes = split::is_stored(table).then_some(table.bytes);
+        }
+        Ok(shape)
+    }
+
+    async fn split(&mut self, selection: &Selection, wanted: &Wanted) -> Result<Splits> {
+        split::split(&mut self.session, self.table.as_ref(), selection, wanted).await
+    }
+
+    fn incremental(&mut self) -> Option<&mut dyn Incremental> {
+        Some(self)
+    }
+}
+
+#[async_trait]
+impl Incremental for PgSource {
+    async fn clock(&mut self) -> Result<Clock> {
+        let query = "SELECT to_char(now AT TIME ZONE 'UTC', 'YYYY-MM-DD HH24:MI:SS.US'), extract(timezone FROM now)::int FROM clock_timestamp() now";
+        let row = self.session.one(query).await?;
+        match parse::moment(row.text(0)) {
+            Ok(Value::Timestamp(now)) => Ok(Clock { now, offset: row.number(1) }),
+            _ => Err(Error::new(format!("cannot read the server's clock: {}", row.text(0)))),
+        }
+    }
+
+    async fn top(&mut self, selection: &Selection, column: &Column) -> Result<Literal> {
+        let cursor = name(&column.name);
+        let query = select(&Pg, &format!("{cursor} AS top"), selection, Some(&format!("{cursor} IS NOT NULL")))?;
+        // Not every type has max(), and with an index this is as quick.
+        let Some(row) =
+            self.session.first(&format!("SELECT concat(top) FROM ({query} ORDER BY 1 DESC LIMIT 1) rows")).await?
+        else {
+            return Ok(Literal::Null);
+        };
+        let top = row.text(0);
+        let value = match (column.ty, parse::moment(top)) {
+            (Type::Text { .. }, _) => Some(Value::Text(top)),
+            (Type::Date | Type::Timestamp { .. } | Type::Instant { .. }, moment) => moment.ok(),
+            _ => Some(Value::Number(top)).filter(|_| top.parse::<f64>().is_ok()),
+        };
+        value.and_then(Literal::from_value).ok_or_else(|| {
+            Error::new(format!("cursor `{}` reaches {top}, which cannot be a mark", column.name))
+                .help("leave such rows out with `from.where`")
+        })
+    }
+
+    async fn count(&mut self, selection: &Selection) -> Result<u64> {
+        Ok(self.session.one(&select(&Pg, "count(*)", selection, None)?).await?.number(0))
+    }
+}

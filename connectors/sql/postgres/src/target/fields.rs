@@ -1,0 +1,98 @@
+//! Chooses how each column travels into a table: undecoded, in the binary form, or as text.
+
+use engine_contract::{Error, Field, Incoming, Load, Result, Type};
+use engine_sql::joined;
+
+use super::copy::{Copy, Statements};
+use crate::catalog::Attribute;
+use crate::dialect::{name, text};
+use crate::types::{PgType, name_for};
+
+pub(super) struct Fields {
+    pub each: Vec<Option<Field>>,
+    pub native: bool,
+    pub copy: Copy,
+}
+
+/// `matched` holds the target's column for each incoming one. Those in `key` may not be NULL.
+pub(super) fn choose(load: &Load, matched: &[&Attribute], key: &[usize], exists: bool) -> Result<Fields> {
+    let mut fields = Fields { each: Vec::new(), native: true, copy: Copy::default() };
+    let mut same_types = Vec::new();
+    for (index, (incoming, attribute)) in load.columns.iter().zip(matched).enumerate() {
+        let (ty, source) = (&attribute.ty, PgType::of(&incoming.source)?);
+        let same = source.as_ref().is_some_and(|source| ty.is_same(source));
+        same_types.push(same);
+        if attribute.generated {
+            fields.each.push(None);
+            continue;
+        }
+        let field =
+            Field { nullable: !attribute.not_null && !key.contains(&index), exists, ..ty.field(&attribute.name) };
+        if !same && ty.rounds_unseen(source.as_ref()) {
+            return Err(Error::new(format!(
+                "column {field} could round values of type {} unseen",
+                incoming.source.native.name
+            ))
+            .help("cast the column to the target's type in `from.query`, or give the target the source's type"));
+        }
+        // A staging table would take a NULL key, so then the rows have to be looked at.
+        let needs_a_look = key.contains(&index) && incoming.source.nullable;
+        fields.native &= same && !needs_a_look && source.is_some_and(|source| source.portable) && ty.portable;
+        fields.copy.text |= !ty.has_codec();
+        if !same && (field.ty == Type::Other || ty.parts.iter().any(|part| part.is_checked())) {
+            fields.copy.statements = Statements::EachBatch;
+        }
+        fields.copy.oids.push(ty.oid);
+        fields.each.push(Some(field));
+    }
+    // A batch has less range than PostgreSQL for these, and their text has all of it.
+    let interval = |field: &Field| matches!(field.ty, Type::Interval { .. });
+    let mut same = fields
+        .each
+        .iter_mut()
+        .zip(same_types)
+        .filter_map(|(field, same)| field.as_mut().filter(|_| same))
+        .collect::<Vec<_>>();
+    fields.copy.text |= same.iter().any(|field| interval(field));
+    same.retain(|field| {
+        fields.copy.text && (interval(field) || matches!(field.ty, Type::Timestamp { .. } | Type::Instant { .. }))
+    });
+    same.into_iter().for_each(|field| field.ty = Type::Other);
+    Ok(fields)
+}
+
+impl Fields {
+    pub fn names(&self) -> String {
+        joined(self.each.iter().flatten(), ", ", |field| name(&field.name))
+    }
+}
+
+/// A column of a new table, and a statement that has the server check a type which the user wrote.
+pub(super) fn definition(column: &Incoming, in_key: bool) -> Result<(String, String)> {
+    let (ty, check) = match (&column.declared, PgType::of(&column.source)?) {
+        (Some(declared), _) if !is_type_name(declared) => {
+            return Err(Error::new(format!("`to.types` gives `{}` something that is not a type", column.name))
+                .help("write one such as `numeric(12,2)`"));
+        }
+        (Some(declared), _) => (declared.clone(), format!("SELECT WHERE {}::regtype IS NULL;", text(declared))),
+        (None, Some(source)) if !matches!(source.name.as_str(), "record" | "record[]" | "void" | "unknown") => {
+            (source.name, String::new())
+        }
+        (None, _) => (name_for(column.source.ty), String::new()),
+    };
+    Ok((
+        format!("{} {ty}{}", name(&column.name), if column.source.nullable && !in_key { "" } else { " NOT NULL" }),
+        check,
+    ))
+}
+
+/// Whether it can stand in a column's definition without ending it.
+fn is_type_name(declared: &str) -> bool {
+    let mut depth = 0;
+    let mut outside_quotes = declared.split('"').step_by(2).flat_map(str::chars);
+    let plain = outside_quotes.all(|letter| {
+        depth += i32::from(letter == '(') - i32::from(letter == ')');
+        depth >= 0 && (letter.is_alphanumeric() || " _.()[]".contains(letter) || (depth > 0 && letter == ','))
+    });
+    plain && depth == 0 && declared.matches('"').count().is_multiple_of(2)
+}

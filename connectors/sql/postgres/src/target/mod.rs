@@ -1,0 +1,164 @@
+//! Writes a table. Whatever the route, rows and mark become visible at one COMMIT on the coordinator's connection.
+
+mod copy;
+mod encode;
+mod fields;
+mod merge;
+mod route;
+mod sequences;
+mod state;
+mod twin;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use engine_contract::fault::{self, Point};
+use engine_contract::handoff::Receiver;
+use engine_contract::{
+    Claim, Claimed, Destination, Error, Layout, Load, Loader, Mode, Notes, Prepared, Publish, Receipt, Result, Target,
+};
+
+pub(crate) use copy::StagedLoader;
+use route::{Plan, Route};
+use state::{State, Void};
+
+use crate::catalog::Table;
+use crate::session::{Server, Session};
+
+const BEGIN: &str = "BEGIN ISOLATION LEVEL READ COMMITTED";
+
+struct PgTarget {
+    server: Arc<Server>,
+    /// `None` once the connection is given up.
+    session: Option<Session>,
+    state: State,
+    mode: Mode,
+    existing: Option<Table>,
+    void: Void,
+    plan: Option<Plan>,
+    /// A table that outlives a rollback, from just before it is created.
+    staging: Option<String>,
+    notes: Notes,
+}
+
+pub(crate) async fn claim(mut session: Session, claim: &Claim, notes: Notes) -> Result<Claimed> {
+    let Destination::Table(table) = &claim.destination else {
+        return Err(Error::new("a database has no files").help("use `to.table`"));
+    };
+    let mut state = State::lock(&mut session, claim, table).await?;
+    let found = state.claim(&mut session).await?;
+    let void = match (claim.mode, &found.table) {
+        (Mode::Replace, _) | (_, None) => Void::All,
+        _ if found.fresh => Void::OfOlderTables,
+        _ => Void::None,
+    };
+    let (typed, server) = (found.table.is_some(), session.server.clone());
+    let target = PgTarget {
+        server,
+        session: Some(session),
+        state,
+        mode: claim.mode,
+        existing: found.table,
+        void,
+        plan: None,
+        staging: None,
+        notes,
+    };
+    Ok(Claimed { target: Box::new(target), mark: found.mark, neighbours: found.neighbours, typed })
+}
+
+fn out_of_order() -> Error {
+    Error::new("the target was called out of order")
+}
+
+impl PgTarget {
+    fn prepared(&mut self) -> Result<(&mut Session, &State, &mut Plan)> {
+        let (session, plan) = self.session.as_mut().zip(self.plan.as_mut()).ok_or_else(out_of_order)?;
+        Ok((session, &self.state, plan))
+    }
+}
+
+#[async_trait]
+impl Loader for PgTarget {
+    async fn load(&mut self, layout: &Arc<Layout>, input: &mut Receiver) -> Result<Receipt> {
+        let (session, _, plan) = self.prepared()?;
+        match &plan.route {
+            Route::Merge { merge, stage: None } => merge.load_unstaged(session, layout, input).await,
+            _ => plan.copy.load(session, layout, input).await,
+        }
+    }
+}
+
+#[async_trait]
+impl Target for PgTarget {
+    async fn prepare(&mut self, load: &Load) -> Result<Prepared> {
+        let session = self.session.as_mut().ok_or_else(out_of_order)?;
+        let (plan, prepared) = match &self.existing {
+            Some(table) => route::into_existing(session, &self.state, table, self.mode, load).await?,
+            None => {
+                self.staging = (load.loaders > 1).then(|| format!("{}.{}", self.state.schema, self.state.scratch("")));
+                route::into_new(session, &self.state, self.staging.as_deref(), self.mode, load).await?
+            }
+        };
+        self.plan = Some(plan);
+        Ok(prepared)
+    }
+
+    async fn seal(&mut self, receipts: &[Receipt]) -> Result<u64> {
+        let (notes, staging) = (self.notes.clone(), self.staging.clone());
+        let (session, state, plan) = self.prepared()?;
+        let mut rows = receipts.iter().map(|receipt| receipt.rows).sum();
+        let mut filled = state.table.as_str();
+        match &plan.route {
+            Route::Create { merge } => {
+                if let Some(staging) = staging {
+                    session.queue(&format!("{BEGIN}; ALTER TABLE {staging} RENAME TO {}", state.name));
+                }
+                if let Some(merge) = merge {
+                    rows -= merge.add_primary_key(session).await?;
+                }
+            }
+            Route::Direct => {}
+            Route::Twin(twin) => {
+                twin.build_indexes(session).await?;
+                filled = &twin.table;
+            }
+            Route::Merge { merge, stage } => rows -= merge.finish(session, stage.as_deref()).await?,
+        }
+        sequences::advance(session, &state.table, filled, &plan.counted, &notes).await?;
+        Ok(rows)
+    }
+
+    async fn publish(&mut self, publish: &Publish) -> Result<()> {
+        let void = self.void;
+        let (session, state, plan) = self.prepared()?;
+        if let Route::Twin(twin) = &plan.route {
+            twin.swap(session, state).await?;
+        }
+        state.write(session, publish, void).await?;
+        fault::hit(Point::PublishMarked)?;
+        session.run("COMMIT").await.map(drop)
+    }
+
+    async fn published(&mut self) -> Result<bool> {
+        self.session = None;
+        let mut session = self.server.session().await?;
+        let published = self.state.was_published(&mut session).await?;
+        self.session = Some(session);
+        Ok(published)
+    }
+
+    async fn sweep(self: Box<Self>) -> Result<()> {
+        fault::hit(Point::SweepDone)?;
+        self.session.ok_or_else(out_of_order)?.release("SELECT pg_advisory_unlock_all()").await
+    }
+
+    /// The connection may be in mid-statement, so it is closed: the server then rolls back and frees the lock.
+    async fn abort(mut self: Box<Self>) -> Result<()> {
+        self.session = None;
+        let Some(staging) = &self.staging else { return Ok(()) };
+        let mut session = self.server.session().await?;
+        self.state.drop_staging(&mut session, staging).await?;
+        session.release("").await
+    }
+}
