@@ -26,6 +26,14 @@ fn anything_is_kept_between_files() {
 }
 
 #[test]
+fn text_in_an_integer_key_is_kept() {
+    let pair = Pair::of_files();
+    pair.source.sql("create table t (id integer); insert into t values (1), ('x')");
+    pair.apply("table: t", "table: t, mode: upsert, key: [id]").succeeded();
+    assert_eq!(pair.target.sql("select quote(id) from t order by id"), "1\n'x'");
+}
+
+#[test]
 fn created_types_come_back() {
     let pair = Pair::new(Kind::Postgres, Kind::Sqlite);
     pair.source.sql(
@@ -82,6 +90,17 @@ fn the_largest_unsigned_integer_is_exact() {
     pair.apply("table: t", "table: t, mode: replace, types: { n: unsigned_blob }").succeeded();
     assert_eq!(pair.target.sql("select quote(n) from t order by n"), "5\n'18446744073709551615'");
     pair.apply("table: t", "table: u, mode: replace, types: { n: numeric }").failed(&["18446744073709551615"]);
+}
+
+#[test]
+fn a_comparison_of_exact_decimals_gets_a_warning() {
+    let pair = Pair::of_files();
+    pair.source.sql("create table t (total DECIMAL_TEXT(6,2)); insert into t values ('9.50'), ('10.25')");
+    let as_text = pair.apply("table: t, where: t.total > 10", "table: t, mode: replace");
+    assert_mentions(&as_text.stdout, &["CAST(total AS NUMERIC)"]);
+    let as_numbers = pair.apply("table: t, where: cast(total as numeric) > 10", "table: t, mode: replace");
+    assert_eq!(as_numbers.written(), 1);
+    assert!(!as_numbers.stdout.contains("CAST"));
 }
 
 #[test]

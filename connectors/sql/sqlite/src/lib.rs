@@ -81,12 +81,12 @@ impl Link for SqliteLink {
         String::new()
     }
 
-    async fn source(&self, _notes: Notes) -> Result<Box<dyn Source>> {
-        Ok(Box::new(source::SqliteSource::new(self.database.clone(), self.snapshots.clone())))
+    async fn source(&self, notes: Notes) -> Result<Box<dyn Source>> {
+        Ok(Box::new(source::SqliteSource::new(self.database.clone(), self.snapshots.clone(), notes)))
     }
 
-    async fn reader(&self, snapshot: &Token, _notes: Notes) -> Result<Box<dyn Reader>> {
-        Ok(Box::new(source::SqliteSource::join(self.database.clone(), self.snapshots.clone(), snapshot)?))
+    async fn reader(&self, snapshot: &Token, notes: Notes) -> Result<Box<dyn Reader>> {
+        Ok(Box::new(source::SqliteSource::join(self.database.clone(), self.snapshots.clone(), snapshot, notes)?))
     }
 
     async fn claim(&self, claim: &Claim, notes: Notes) -> Result<Claimed> {

@@ -4,7 +4,7 @@ use engine_contract::{Type, Value};
 use rusqlite::types::ValueRef;
 
 /// Created types that keep every digit. `TEXT` or `BLOB` in a name stops SQLite from making floats of the values.
-const DECIMAL: &str = "DECIMAL_TEXT";
+pub const DECIMAL: &str = "DECIMAL_TEXT";
 const UNSIGNED: &str = "UNSIGNED_BLOB";
 
 const UINT64: Type = Type::Int { bits: 64, signed: false };

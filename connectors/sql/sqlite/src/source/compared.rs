@@ -1,4 +1,4 @@
-//! Makes a comparison of a time with something else an error.
+//! Finds comparisons in a job's SQL that SQLite would get wrong without a word.
 //!
 //! SQLite sorts every number before all text, so `epoch_seconds > '2024-01-01'` is false for each row, and a job would
 //! load nothing in silence. The operand that faces a time literal is wrapped in a function that lets only times pass.
@@ -35,6 +35,22 @@ pub fn check_times(sql: &str) -> String {
         }
     }
     out + &sql[done..]
+}
+
+/// Whether `sql` puts `column` in order: beside `<` or `>`, before BETWEEN, or in `min`, `max` or ORDER BY.
+pub fn orders_by(sql: &str, column: &str) -> bool {
+    const ORDERS: &str = "< <= > >=";
+    let tokens = Tokens { sql, spans: spans(sql) };
+    let is_column = |at: &usize| tokens.text(*at).trim_matches(['"', '`', '[', ']']).eq_ignore_ascii_case(column);
+    (4..tokens.spans.len()).filter(is_column).any(|at| {
+        let before = if tokens.is(at - 1, ".") { at - 3 } else { at - 1 };
+        let is_opened = |by: &str, with: &str| tokens.is(before - 1, by) && tokens.is(before, with);
+        tokens.is(at + 1, ORDERS)
+            || tokens.is(at + 1, "BETWEEN")
+            || tokens.is(before, ORDERS)
+            || (is_opened("MIN MAX", "(") && tokens.is(at + 1, ")"))
+            || is_opened("ORDER", "BY")
+    })
 }
 
 fn is_word(letter: char) -> bool {

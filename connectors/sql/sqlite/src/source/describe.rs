@@ -1,10 +1,11 @@
 //! Finds a relation's columns, their types and its key.
 
-use engine_contract::{Column, Error, Native, Relation, Selection, Shape, Token, Type, Value, names};
+use engine_contract::{Column, Error, Native, Notes, Relation, Selection, Shape, Token, Type, Value, names};
 use engine_sql::{joined, render};
 use rusqlite::types::ValueRef;
 use rusqlite::{Connection, OptionalExtension};
 
+use super::compared::orders_by;
 use super::statement::{Described, Output};
 use super::widen::widen;
 use crate::catalog::{self, Form, Table};
@@ -40,6 +41,24 @@ pub fn describe(db: &Connection, selection: &Selection, typed: bool) -> Outcome<
         shape.bytes = Some(((last - first + 1) * shape.columns.len() as i128 * VALUE_BYTES).min(file.into()) as u64);
     }
     Ok((relation, shape))
+}
+
+/// The job's SQL means what it means in any client, where `'9.50' > '10.00'`.
+pub fn warn_of_text_order(db: &Connection, selection: &Selection, notes: &Notes) -> Outcome<()> {
+    if selection.filter.is_none() && !matches!(selection.relation, Relation::Query(_)) {
+        return Ok(());
+    }
+    let sql = engine_sql::select(&SqliteDialect, "*", selection, None)?;
+    let decimals = "SELECT c.name FROM main.sqlite_schema AS t, pragma_table_info(t.name, 'main') AS c
+                    WHERE t.type = 'table' AND instr(t.sql, ?1) AND instr(lower(?2), lower(t.name)) AND instr(c.type, ?1)";
+    for column in catalog::all(db, decimals, [types::DECIMAL, &sql], |row| row.get::<_, String>(0))? {
+        if orders_by(&sql, &column) {
+            notes.warn(format!(
+                "SQLite compares `{column}` as text, since it holds exact decimals; write `CAST({column} AS NUMERIC)`"
+            ));
+        }
+    }
+    Ok(())
 }
 
 fn outputs(db: &Connection, selection: &Selection) -> Outcome<Described> {

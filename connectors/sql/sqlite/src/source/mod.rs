@@ -15,7 +15,8 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use async_trait::async_trait;
 use engine_contract::handoff::Sender;
 use engine_contract::{
-    Clock, Column, Error, Incremental, Literal, Read, Reader, Result, Selection, Shape, Source, Splits, Token, Wanted,
+    Clock, Column, Error, Incremental, Literal, Notes, Read, Reader, Result, Selection, Shape, Source, Splits, Token,
+    Wanted,
 };
 use engine_sql::key_ranges;
 use rusqlite::Connection;
@@ -41,17 +42,18 @@ pub struct SqliteSource {
     database: Arc<Database>,
     snapshots: Arc<Snapshots>,
     snapshot: Option<Arc<Snapshot>>,
+    notes: Notes,
 }
 
 impl SqliteSource {
-    pub fn new(database: Arc<Database>, snapshots: Arc<Snapshots>) -> Self {
-        Self { database, snapshots, snapshot: None }
+    pub fn new(database: Arc<Database>, snapshots: Arc<Snapshots>, notes: Notes) -> Self {
+        Self { database, snapshots, snapshot: None, notes }
     }
 
-    pub fn join(database: Arc<Database>, snapshots: Arc<Snapshots>, token: &Token) -> Result<Self> {
+    pub fn join(database: Arc<Database>, snapshots: Arc<Snapshots>, token: &Token, notes: Notes) -> Result<Self> {
         let at: usize = serde_json::from_value(token.clone())?;
         let snapshot = snapshots.0.lock().unwrap_or_else(PoisonError::into_inner).get(at).and_then(Weak::upgrade);
-        let source = Self { database, snapshots, snapshot };
+        let source = Self { database, snapshots, snapshot, notes };
         source.snapshot()?;
         Ok(source)
     }
@@ -101,8 +103,12 @@ impl Source for SqliteSource {
         let session = self.database.session(false).await?;
         let logged = session.run(fix_snapshot).await?;
         let turn = (!logged).then_some(turn);
-        let selection = selection.clone();
-        let (relation, shape) = session.run(move |db| describe::describe(db, &selection, typed)).await?;
+        let (selection, notes) = (selection.clone(), self.notes.clone());
+        let describing = session.run(move |db| {
+            describe::warn_of_text_order(db, &selection, &notes)?;
+            describe::describe(db, &selection, typed)
+        });
+        let (relation, shape) = describing.await?;
         self.snapshot = Some(Arc::new(Snapshot { session, relation: Arc::new(relation), turn }));
         Ok(shape)
     }

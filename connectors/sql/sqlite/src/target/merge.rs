@@ -9,6 +9,7 @@ use super::keys::first_row;
 use super::plan::{Existing, Key, Plan};
 use super::stage::STAGE;
 use super::state::Run;
+use crate::catalog;
 use crate::dialect::ident;
 use crate::failure::{self, Failure, Outcome};
 
@@ -62,7 +63,16 @@ impl Merge<'_> {
     fn create(&self) -> Outcome<()> {
         let Self { db, plan, .. } = *self;
         let definition = plan.definition(|at| quoted(&plan.columns[at].name, '"'));
-        db.execute_batch(&format!("CREATE TABLE main.{} {definition}", quoted(&plan.name, '"')))?;
+        // A lone INTEGER key would become the rowid, which holds nothing but integers.
+        let odd =
+            |at: usize| catalog::exists(db, &format!("SELECT 1 FROM {STAGE} WHERE typeof(c{at}) <> 'integer'"), []);
+        let form = match plan.key.parts[..] {
+            [(at, _)] if !plan.has_twin() && plan.columns[at].declared.eq_ignore_ascii_case("INTEGER") && odd(at)? => {
+                " WITHOUT ROWID"
+            }
+            _ => "",
+        };
+        db.execute_batch(&format!("CREATE TABLE main.{} {definition}{form}", quoted(&plan.name, '"')))?;
         if !plan.has_twin() {
             return self.insert();
         }
