@@ -26,7 +26,7 @@ pub struct Options {
     host: String,
     port: u16,
     socket: Option<PathBuf>,
-    pub user: String,
+    user: String,
     password: Option<Secret>,
     pub database: Option<String>,
     pub tls: Tls,

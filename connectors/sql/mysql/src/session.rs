@@ -61,20 +61,23 @@ pub struct Session {
     pub server: Server,
     /// The server's id of this connection.
     pub id: i64,
+    /// As `user@host`.
+    pub account: String,
     _seat: Seat,
 }
 
 impl Session {
     pub async fn start(connection: Conn, seat: Seat) -> Result<Self> {
-        let mut session = Self { connection, server: Server::default(), id: 0, _seat: seat };
+        let mut session = Self { connection, server: Server::default(), id: 0, account: String::new(), _seat: seat };
         let sql = format!(
             "{}, sql_mode = '{SQL_MODE}', sql_notes = 1, sql_safe_updates = 0, foreign_key_checks = 1, \
              unique_checks = 1; \
-             SELECT CONNECTION_ID(), @@version, @@max_allowed_packet, @@local_infile + 0, @@lower_case_table_names",
+             SELECT CONNECTION_ID(), @@version, @@max_allowed_packet, @@local_infile + 0, \
+             @@lower_case_table_names, CURRENT_USER()",
             shared_settings()
         );
         let facts = session.record(&sql).await?.ok_or_else(|| Error::new("the server does not tell its version"))?;
-        session.id = facts.number(0);
+        (session.id, session.account) = (facts.number(0), facts.text(5).into());
         session.server = Server {
             mariadb: facts.text(1).contains("MariaDB"),
             max_packet: facts.number(2) as usize,

@@ -70,7 +70,7 @@ pub async fn claim(pool: &Arc<Pool>, claim: &Claim, notes: Notes) -> Result<Clai
     place.lock(&mut session, pool.spec.claim_timeout).await?;
     fault::hit(Point::ClaimLocked)?;
     let mut state = State::new(pool, &place, claim);
-    let Found { mut marks, table, leftovers } = state.claim(&mut session, &place, &pool.options.user).await?;
+    let Found { mut marks, table, leftovers } = state.claim(&mut session, &place).await?;
     table.iter().try_for_each(|table| refuse_unsafe(&place, table))?;
     for stage in &leftovers {
         state.withdraw(&mut session, stage).await?;

@@ -88,11 +88,13 @@ impl State {
         )
     }
 
-    fn explain(&self, failure: Failure, user: &str) -> Error {
+    fn explain(&self, failure: Failure, session: &Session) -> Error {
         if !failure.is_denied() {
             return failure.into();
         }
-        let grant = |table| format!("GRANT SELECT, INSERT, UPDATE, DELETE ON {table} TO {};", string(user));
+        let account =
+            joined(session.account.rsplit_once('@'), "", |(user, host)| format!("{}@{}", string(user), string(host)));
+        let grant = |table| format!("GRANT SELECT, INSERT, UPDATE, DELETE ON {table} TO {account};");
         Error::from(failure).context("cannot keep the job's state").help(format!(
             "have an administrator run this, or set `state_schema` to a database where this account may create \
              tables:\n{}\n{}",
@@ -102,7 +104,7 @@ impl State {
     }
 
     /// Raises the epoch, creating the state tables if need be.
-    pub async fn claim(&mut self, session: &mut Session, place: &Place, user: &str) -> Result<Found> {
+    pub async fn claim(&mut self, session: &mut Session, place: &Place) -> Result<Found> {
         let (states, table, id) = (self.states(), &self.table, string(&self.state_id));
         let sql = format!(
             "SELECT 1 FROM {runs} LIMIT 0; \
@@ -112,7 +114,8 @@ impl State {
              identity, staged_as FROM {states} WHERE table_name = {table}; \
              SELECT table_type, engine, (SELECT transactions FROM information_schema.engines e \
              WHERE e.engine = t.engine) FROM information_schema.tables t WHERE {destination}; \
-             SELECT table_name FROM information_schema.tables WHERE table_schema = {schema} AND table_name LIKE '{prefix}%'",
+             SELECT table_name FROM information_schema.tables \
+             WHERE table_schema = {schema} AND table_name LIKE '{prefix}%'",
             runs = self.runs(),
             destination = place.catalog_row(&place.table),
             schema = string(&place.schema),
@@ -121,12 +124,12 @@ impl State {
         let outcome = match session.last(&sql).await {
             Err(failure) if failure.is_missing() || failure.is_denied() => {
                 let created = create_in(session, &self.schema, self.definitions().trim_end_matches(';')).await;
-                created.map_err(|failure| self.explain(failure, user))?;
+                created.map_err(|failure| self.explain(failure, session))?;
                 session.last(&sql).await
             }
             outcome => outcome,
         };
-        let [states, table, leftovers] = outcome.map_err(|failure| self.explain(failure, user))?;
+        let [states, table, leftovers] = outcome.map_err(|failure| self.explain(failure, session))?;
         let mut marks = Vec::new();
         for row in states.records {
             check_format(row.number(3))?;
