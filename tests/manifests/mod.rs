@@ -1,1 +1,5 @@
-//! What is particular to manifests.
+//! Manifests, the graph and the command line.
+
+mod apply;
+mod shipped;
+mod validate;

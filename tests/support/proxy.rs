@@ -5,6 +5,7 @@ use std::net::{Shutdown, TcpListener, TcpStream};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::thread;
+use std::time::Duration;
 
 use super::{Db, Kind};
 
@@ -53,6 +54,10 @@ impl Proxy {
         thread::spawn(move || {
             for client in listener.incoming().flatten() {
                 let (server, counters) = (TcpStream::connect(("127.0.0.1", port)).unwrap(), shared.clone());
+                // The thread of a connection that has just been closed may not have run yet.
+                for _ in (0..30).take_while(|_| counters.open.load(SeqCst) >= counters.most_open.load(SeqCst).max(2)) {
+                    thread::sleep(Duration::from_millis(10));
+                }
                 counters.most_open.fetch_max(counters.open.fetch_add(1, SeqCst) + 1, SeqCst);
                 thread::spawn(move || {
                     let line = Line::default();

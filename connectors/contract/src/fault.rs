@@ -72,7 +72,9 @@ pub fn hit(point: Point) -> Result<()> {
         _ if point == Point::PublishReply => return Err(Error::of(ErrorKind::Disconnected, "injected fault")),
         _ => return Err(Error::new("injected fault")),
     };
-    let script = format!("kill -{signal} {}", std::process::id());
+    // Aimed at this thread, the signal takes effect before the thread can go on.
+    let thread = std::fs::read_link("/proc/thread-self").ok().and_then(|path| path.file_name()?.to_str()?.parse().ok());
+    let script = format!("kill -{signal} {}", thread.unwrap_or(std::process::id()));
     std::process::Command::new("sh").args(["-c", &script]).status().map_err(|error| Error::new(error.to_string()))?;
     Ok(())
 }

@@ -134,8 +134,10 @@ pub(crate) fn strict_schema() -> Value {
 /// The schema for editors, which see templates unrendered and scalars as they are written.
 pub fn schema() -> Schema {
     let lenient = RecursiveTransform(|schema: &mut Schema| {
-        if let Some(choices) = schema.remove("enum") {
+        // The transform goes on into what it adds, which has no type.
+        if let Some(choices) = schema.get("type").is_some().then(|| schema.remove("enum")).flatten() {
             schema.insert("anyOf".into(), json!([{ "enum": choices }, { "pattern": "<<" }]));
+            return;
         }
         let Some(types) = schema.get_mut("type") else { return };
         let mut all = types.as_array().cloned().unwrap_or_else(|| vec![types.clone()]);
