@@ -152,7 +152,7 @@ def open_lab() -> Iterator[Lab]:
     with tempfile.TemporaryDirectory() as data, tempfile.TemporaryDirectory() as folder:
         try:
             subprocess.run([servers, "start", data, "--stock"], check=True)
-            settings = dict(line.split()[1].split("=") for line in Path(data, "env").read_text().splitlines())
+            settings = dict(line.split()[1].split("=", 1) for line in Path(data, "env").read_text().splitlines())
             ports = (int(settings[f"ENGINE_TEST_{name}_PORT"]) for name in ("POSTGRES", "MARIADB"))
             lab = Lab(Path(folder), *ports)
             for database in ("src", "dst"):
