@@ -43,6 +43,7 @@ def make_sources(lab: Lab, scale: float) -> None:
             "analyze",
         )
     )
+    lab.shell(f"{lab.psql('src', 'copy one to stdout (format binary)')} > one.copy")
 
 
 def works(lab: Lab) -> list[Work]:
@@ -238,7 +239,7 @@ def works(lab: Lab) -> list[Work]:
             3,
             empty,
             {
-                "floor": f"{lab.psql('dst', create, 'copy lineitem from stdin')} <<< '{lab.shell(copy_out('one', 'text') + ' | sed s/$/x/')[:-1]}'",
+                "floor": f"{copy_in(create)} < one.copy",
                 "engine": engine("one_row", "src", {"table": "one"}, "dst", table),
                 "duckdb": peers.duckdb(lab, "create table d.lineitem as from s.one", s="src", d="dst"),
                 "ingestr": peers.ingestr(src, "public.one", dst, "public.lineitem"),

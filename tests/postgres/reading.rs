@@ -96,6 +96,13 @@ fn a_predicate_means_what_it_means_in_psql() {
 }
 
 #[test]
+fn a_session_has_the_zone_of_the_servers_own_settings() {
+    let (_source, target, project) = pair();
+    project.job("query: select current_setting('timezone') as zone", "table: t, mode: replace").apply().succeeded();
+    assert_eq!(target.sql("table t"), "Atlantic/Reykjavik");
+}
+
+#[test]
 fn jobs_that_start_at_once_share_a_new_schema_and_its_types() {
     let (source, target, project) = pair();
     source.sql("create type mood as enum ('sad'); create table t as select 'sad'::mood m");

@@ -54,15 +54,19 @@ pub(crate) fn split_password(url: &str) -> (String, Option<Secret>) {
 
 fn split_account(rest: &str) -> (Option<&str>, &str) {
     // An `@` after `host[:port]/…?option=` belongs to that option.
-    let in_option = |at: usize| {
-        let address = rest[..at].rsplit('@').next().unwrap_or_default();
+    let ends_in_option = |address: &str| {
         let (host, tail) = address.split_at(address.find(['/', '?']).unwrap_or(address.len()));
         let numeric_port = host.rsplit_once(':').is_none_or(|(_, port)| port.parse::<u16>().is_ok());
         let named = tail.split_once('?').and_then(|(_, options)| options.rsplit('&').next()?.split_once('='));
         numeric_port
+            && !host.contains('@')
             && named.is_some_and(|(name, _)| {
                 matches!(name, "user" | "password" | "application_name") || name.starts_with("ssl")
             })
+    };
+    let in_option = |at: usize| {
+        let starts = rest[..at].match_indices('@').map(|(earlier, _)| earlier + 1);
+        starts.chain([0]).any(|start| ends_in_option(&rest[start..at]))
     };
     match rest.rmatch_indices('@').map(|(at, _)| at).find(|at| !in_option(*at)) {
         Some(at) => (Some(&rest[..at]), &rest[at + 1..]),

@@ -145,7 +145,7 @@ impl Log {
     ///
     /// Every move passes through the stage. Renaming that first cuts off any other run that is making them.
     fn finish(&self, stage: &str, moves: &Moves) -> Result<()> {
-        for _ in 0..TRIES {
+        for attempt in 0..TRIES {
             let Some(found) = self.names()?.into_iter().find(|name| name.starts_with(stage)) else { return Ok(()) };
             let own = self.folder.join(format!("{stage}.{}", store::unique()));
             let outcome = fs::rename(self.folder.join(found), &own).and_then(|()| moves.make(&own, &self.destination));
@@ -155,7 +155,8 @@ impl Log {
                     return Err(failed("move committed files to", &self.destination)(error)
                         .help("remove the cause and run the job again; it finishes this publish first"));
                 }
-                _ => {}
+                // Two runs that both take over at once would cut each other off for good.
+                _ => std::thread::sleep(Duration::from_millis(attempt as u64)),
             }
         }
         Err(Error::new(format!("other runs keep taking over the publish to `{}`", self.destination.display())))

@@ -7,6 +7,7 @@ mod source;
 mod target;
 mod types;
 mod user_types;
+mod zone;
 
 use std::sync::Arc;
 

@@ -10,13 +10,16 @@ use engine_contract::{Error, ErrorKind, LinkSpec, Result, RowSecurity, names};
 use engine_sql::Idle;
 use sqlx::postgres::{PgConnectOptions, PgConnection, PgDatabaseError, PgRow, PgSslMode};
 use sqlx::{AssertSqlSafe, ConnectOptions, Connection, Executor, Row as _};
+use tokio::sync::OnceCell;
 use url::Url;
 
 use crate::dialect::text;
+use crate::zone;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 /// A connection that was idle for less is not tested before use.
 const FRESH: Duration = Duration::from_secs(1);
+const TOO_MANY_CONNECTIONS: &str = "53300";
 const OPTIONS: [&str; 12] = [
     "sslmode",
     "sslrootcert",
@@ -37,6 +40,7 @@ pub(crate) struct Server {
     url: Url,
     connect_timeout: Duration,
     options: OnceLock<Result<PgConnectOptions>>,
+    zone: OnceCell<String>,
     idle: Idle<(PgConnection, Instant)>,
 }
 
@@ -79,7 +83,8 @@ impl Server {
                 _ => return Err(Error::new("the URL has an unknown option").help(names::suggest(&key, OPTIONS))),
             }
         }
-        Ok(Self { spec, url, connect_timeout, options: OnceLock::new(), idle: Idle::default() })
+        let zone = OnceCell::new_with(std::env::var("PGTZ").ok());
+        Ok(Self { spec, url, connect_timeout, options: OnceLock::new(), zone, idle: Idle::default() })
     }
 
     /// Made at the first connection, since this reads `PG*` variables and `.pgpass`.
@@ -110,36 +115,48 @@ impl Server {
                 return Ok(Session { server: self.clone(), connection, pending: String::new() });
             }
         }
-        let connected = tokio::time::timeout(self.connect_timeout, self.options()?.connect()).await;
-        let connection = connected.map_err(|_| "it did not answer in time".to_owned()).and_then(|connected| {
-            connected.map_err(|cause| {
-                cause.as_database_error().map_or(cause.to_string(), |refusal| refusal.message().into())
-            })
-        });
-        let connection = connection.map_err(|cause| {
+        let connected = tokio::time::timeout(self.connect_timeout, self.connect(self.options()?)).await;
+        let silence = |_| Err(std::io::Error::other("it did not answer in time").into());
+        let (connection, zone) = connected.unwrap_or_else(silence).map_err(|cause| {
+            let cause = cause.as_database_error().map_or(cause.to_string(), |refusal| refusal.message().into());
             Error::of(ErrorKind::Disconnected, format!("cannot connect to link `{}`: {cause}", self.spec.name))
                 .help("check its `url` and its password, and that the server is running")
         })?;
-        Ok(Session { server: self.clone(), connection, pending: self.settings() })
+        Ok(Session { server: self.clone(), connection, pending: self.settings(zone) })
     }
 
-    /// The driver sets the zone to UTC at start-up, which hides the server's own. A user's SQL has to mean what it means
-    /// in psql, so the zone is looked up where it can still be seen.
-    fn settings(&self) -> String {
-        let chosen_zone = std::env::var("PGTZ").map_or("NULL".into(), |zone| text(&zone));
+    /// The zone takes a login of its own, once. It runs beside the first real one, unless connections are scarce.
+    async fn connect(&self, options: &PgConnectOptions) -> Result<(PgConnection, &str), sqlx::Error> {
+        let zone = || {
+            self.zone.get_or_try_init(async || match zone::of_server(options).await? {
+                Some(zone) => Ok(zone),
+                None => Err(options.connect().await.err().unwrap_or(sqlx::Error::Protocol("a login failed".into()))),
+            })
+        };
+        if self.spec.max_connections.is_none() && !self.zone.initialized() {
+            match tokio::join!(options.connect(), zone()) {
+                (Ok(connection), Ok(zone)) => return Ok((connection, zone)),
+                (Err(cause), _) if code(&cause) != TOO_MANY_CONNECTIONS => return Err(cause),
+                (Ok(connection), _) => connection.close().await?,
+                _ => {}
+            }
+            // The server counts a closed connection for a moment longer.
+            tokio::time::sleep(Duration::from_millis(50)).await;
+        }
+        let zone = zone().await?;
+        Ok((options.connect().await?, zone))
+    }
+
+    fn settings(&self, zone: &str) -> String {
         let row_security = if self.spec.row_security == RowSecurity::Apply { "on" } else { "off" };
         format!(
             "BEGIN; SET standard_conforming_strings = on; SET extra_float_digits = 3; SET intervalstyle = postgres;
              SET bytea_output = hex; SET row_security = {row_security}; SET client_min_messages = error;
-             SET idle_in_transaction_session_timeout = 0;
-             SELECT WHERE set_config('timezone', coalesce({chosen_zone}, (
-                 SELECT substr(setting, 10) FROM pg_db_role_setting, unnest(setconfig) setting
-                 WHERE lower(setting) LIKE 'timezone=%' AND setrole IN (0, to_regrole(quote_ident(session_user)))
-                   AND setdatabase IN (0, (SELECT oid FROM pg_database WHERE datname = current_database()))
-                 ORDER BY setrole DESC, setdatabase DESC LIMIT 1), current_setting('log_timezone')), false) IS NULL
-               OR CASE WHEN current_setting('client_connection_check_interval', true) IS NOT NULL AND version() !~ 'Visual C|mingw'
+             SET idle_in_transaction_session_timeout = 0; SET timezone = {};
+             SELECT WHERE CASE WHEN current_setting('client_connection_check_interval', true) IS NOT NULL AND version() !~ 'Visual C|mingw'
                   THEN set_config('client_connection_check_interval', '250', false) IS NULL END;
-             COMMIT;"
+             COMMIT;",
+            text(zone)
         )
     }
 
