@@ -127,14 +127,8 @@ impl Server {
 
     /// The zone takes a login of its own, once. It runs beside the first real one, unless connections are scarce.
     async fn connect(&self, options: &PgConnectOptions) -> Result<(PgConnection, &str), sqlx::Error> {
-        let zone = || {
-            self.zone.get_or_try_init(async || match zone::of_server(options).await? {
-                Some(zone) => Ok(zone),
-                None => Err(options.connect().await.err().unwrap_or(sqlx::Error::Protocol("a login failed".into()))),
-            })
-        };
         if self.spec.max_connections.is_none() && !self.zone.initialized() {
-            match tokio::join!(options.connect(), zone()) {
+            match tokio::join!(options.connect(), self.zone(options)) {
                 (Ok(connection), Ok(zone)) => return Ok((connection, zone)),
                 (Err(cause), _) if code(&cause) != TOO_MANY_CONNECTIONS => return Err(cause),
                 (Ok(connection), _) => connection.close().await?,
@@ -143,8 +137,18 @@ impl Server {
             // The server counts a closed connection for a moment longer.
             tokio::time::sleep(Duration::from_millis(50)).await;
         }
-        let zone = zone().await?;
+        let zone = self.zone(options).await?;
         Ok((options.connect().await?, zone))
+    }
+
+    async fn zone(&self, options: &PgConnectOptions) -> Result<&str, sqlx::Error> {
+        let ask = async {
+            match zone::of_server(options).await? {
+                Some(zone) => Ok(zone),
+                None => Err(options.connect().await.err().unwrap_or(sqlx::Error::Protocol("a login failed".into()))),
+            }
+        };
+        Ok(self.zone.get_or_try_init(move || ask).await?)
     }
 
     fn settings(&self, zone: &str) -> String {

@@ -6,6 +6,7 @@
 use std::collections::HashMap;
 
 use bytes::BytesMut;
+use futures_util::FutureExt;
 use percent_encoding::percent_decode_str;
 use postgres_protocol::authentication::md5_hash;
 use postgres_protocol::authentication::sasl::{ChannelBinding, SCRAM_SHA_256, ScramSha256};
@@ -14,7 +15,7 @@ use postgres_protocol::message::frontend;
 use sqlx::postgres::{PgConnectOptions, PgSslMode};
 use sqlx::{ConnectOptions, Error, Result};
 use sqlx_core::net::tls::{self, CertificateInput, TlsConfig};
-use sqlx_core::net::{self, BufferedSocket, Socket, SocketIntoBox};
+use sqlx_core::net::{self, BufferedSocket, Socket, SocketHost, SocketIntoBox};
 
 type Stream = BufferedSocket<Box<dyn Socket>>;
 
@@ -23,7 +24,8 @@ pub(crate) async fn of_server(options: &PgConnectOptions) -> Result<Option<Strin
     // Only this form shows the password and the certificates, and it needs plain names.
     let url = options.clone().username("user").host("host").to_url_lossy();
     let password: Vec<u8> = percent_decode_str(url.password().unwrap_or_default()).collect();
-    let mut stream = connect(options, url.query_pairs().into_owned().collect()).await?;
+    let settings = url.query_pairs().into_owned().collect();
+    let mut stream = connect(options, settings).await?;
     let (user, mut out) = (options.get_username(), BytesMut::new());
     let given = [("user", Some(user)), ("database", options.get_database()), ("options", options.get_options())];
     frontend::startup_message(given.into_iter().filter_map(|(name, value)| Some((name, value?))), &mut out)?;
@@ -75,11 +77,10 @@ async fn send(stream: &mut Stream, out: &mut BytesMut) -> Result<()> {
 async fn connect(options: &PgConnectOptions, settings: HashMap<String, String>) -> Result<Stream> {
     let (host, port, mode) = (options.get_host().trim_matches(['[', ']']), options.get_port(), options.get_ssl_mode());
     let folder = options.get_socket().cloned().or_else(|| host.starts_with('/').then(|| host.into()));
+    let address = SocketHost::Str(settings.get("hostaddr").map_or(host, String::as_str));
     let mut stream = Stream::new(match folder {
         Some(folder) => net::connect_uds(folder.join(format!(".s.PGSQL.{port}")), SocketIntoBox).await?,
-        None => {
-            net::connect_tcp(settings.get("hostaddr").map_or(host, String::as_str).into(), port, SocketIntoBox).await?
-        }
+        None => net::connect_tcp(address, port, SocketIntoBox).await?,
     });
     if matches!(mode, PgSslMode::Disable | PgSslMode::Allow) {
         return Ok(stream);
@@ -102,5 +103,8 @@ async fn connect(options: &PgConnectOptions, settings: HashMap<String, String>) 
         client_cert_path: certificate.as_ref(),
         client_key_path: key.as_ref(),
     };
-    Ok(Stream::new(tls::handshake(stream.into_inner(), host, &tls::connector(config).await?, SocketIntoBox).await?))
+    let connector = tls::connector(config).await?;
+    // Boxed, since the compiler cannot otherwise prove it `Send`.
+    let handshake = tls::handshake(stream.into_inner(), host, &connector, SocketIntoBox).boxed();
+    Ok(Stream::new(handshake.await?))
 }
