@@ -2,6 +2,7 @@
 
 mod conformance;
 mod files;
+mod incremental;
 mod manifests;
 mod mysql;
 mod postgres;

@@ -62,7 +62,10 @@ pub fn columns_match_by_name(kind: Kind) {
             Rows::of(&["1|a|shop|2", "2|b|shop|4", "3|c|shop|6"])
         );
     }
-    project.job("table: t", "table: t, mode: append, rename: { note: nite }").apply().failed(&["`nite`", "to.rename"]);
+    project
+        .job("table: t", "table: t, mode: append, rename: { note: nite }, on_new_column: fail")
+        .apply()
+        .failed(&["`nite`", "to.rename"]);
 }
 
 pub fn an_existing_column_changes_no_value(kind: Kind) {

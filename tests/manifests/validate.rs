@@ -44,7 +44,7 @@ region = "us"
 url = "file:lake"
 
 [jobs.customers]
-retries = 3
+attempts = 3
 from = { link = "lake", table = "t" }
 to = { link = "lake", path = "t.csv", mode = "upsert" }
 

@@ -5,6 +5,7 @@ mod place;
 mod project;
 mod proxy;
 mod python;
+mod replica;
 
 use std::time::{Duration, Instant};
 
@@ -13,6 +14,7 @@ pub use place::{Kind, Place, Rows};
 pub use project::{Outcome, Project, Running};
 pub use proxy::{Cut, Proxy};
 pub use python::python;
+pub use replica::Replica;
 
 pub fn setting(name: &str) -> String {
     std::env::var(format!("ENGINE_TEST_{name}"))

@@ -11,6 +11,14 @@ pub enum ErrorKind {
     Failed,
     /// The connection was lost. A commit that ends this way may or may not have happened.
     Disconnected,
+    /// Another session was in the way, as in a deadlock. A later try may succeed.
+    Passing,
+    /// The target would not take some row, and might take the others.
+    Refused,
+    /// A row cannot be removed while another table points to it.
+    Referenced,
+    /// The run was overtaken, interrupted or timed out, or its commit is in doubt. It must not try again.
+    Final,
     /// The other side of the handoff went away. Its own error is the cause to report.
     Stopped,
 }
@@ -37,7 +45,7 @@ impl Error {
 
     /// A run that was overtaken by a later one, and so may not publish.
     pub fn fenced() -> Self {
-        Self::new("a later run of this job has claimed the target, so this one published nothing")
+        Self::of(ErrorKind::Final, "a later run of this job has claimed the target, so this one published nothing")
             .help("let the later run finish; nothing needs repair")
     }
 
@@ -59,12 +67,22 @@ impl Error {
         self
     }
 
+    pub fn as_kind(mut self, kind: ErrorKind) -> Self {
+        self.0.kind = kind;
+        self
+    }
+
     pub fn kind(&self) -> ErrorKind {
         self.0.kind
     }
 
     pub fn message(&self) -> &str {
         &self.0.message
+    }
+
+    /// The message and its details on one line, without the fix.
+    pub fn reason(&self) -> String {
+        self.0.details.iter().fold(self.0.message.clone(), |line, (label, text)| format!("{line}; {label}: {text}"))
     }
 
     pub fn fix(&self) -> Option<&str> {

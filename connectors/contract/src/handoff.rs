@@ -39,6 +39,13 @@ pub struct Parcel {
     _permit: OwnedSemaphorePermit,
 }
 
+impl Parcel {
+    /// Gives up the permit, for a batch that is about to take another.
+    pub fn into_batch(self) -> Batch {
+        self.batch
+    }
+}
+
 #[derive(Debug)]
 enum Message {
     Parcel(Parcel),
@@ -87,7 +94,7 @@ fn loader_gone() -> Error {
 impl Sender {
     /// Waits until the batch fits the budget. Fails as soon as the loader is gone.
     pub async fn send(&mut self, batch: Batch) -> Result<()> {
-        if batch.rows == 0 {
+        if batch.rows == 0 && batch.rejects.is_empty() {
             return Ok(());
         }
         let Shared { budget, spare, rows, .. } = &*self.shared;
@@ -113,14 +120,10 @@ impl Sender {
     pub async fn end(self) -> Result<()> {
         self.queue.send(Message::End).await.map_err(|_| loader_gone())
     }
-
-    pub fn budget(&self) -> &Budget {
-        &self.shared.budget
-    }
 }
 
 impl Receiver {
-    /// The next batch, which has rows, or `None` once every extractor has said that it is done.
+    /// The next batch, which has rows or rejects, or `None` once every extractor has said that it is done.
     pub async fn next(&mut self) -> Result<Option<Parcel>> {
         if self.delivered {
             fault::hit(Point::LoadBatch)?;

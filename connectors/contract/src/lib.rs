@@ -9,26 +9,35 @@ pub mod fault;
 pub mod file_options;
 pub mod handoff;
 mod link;
+mod load;
 pub mod names;
+mod region;
 mod secret;
 mod source;
 mod sql;
 mod target;
 mod types;
 pub mod value;
+mod zone;
 
-pub use batch::{Batch, BatchBuilder, Cells, Layout, Payload};
+pub use batch::{Batch, BatchBuilder, Cells, Layout, Payload, Reject};
 pub use cpu::cpu;
 pub use error::{Error, ErrorKind, Notes, Result};
-pub use link::{Addressing, Connector, Kind, Link, LinkSpec, Mode, NulBytes, Policy, RowSecurity, ZeroDates};
+pub use link::{
+    Addressing, Connector, ForeignKey, Kind, Link, LinkSpec, Listed, Mode, NulBytes, Policy, RowSecurity, ZeroDates,
+};
+pub use load::{Deletes, History, Incoming, Load};
+pub use region::{Range, Region};
 pub use secret::Secret;
 pub use source::{
-    Bound, Clock, Compare, Incremental, Read, Reader, Relation, Selection, Shape, Source, Splits, Wanted,
+    Bound, Clock, Compare, Incremental, Read, Reader, Relation, Selection, Shape, Source, Splits, Wanted, Watch,
+    Writer, Writers,
 };
 pub use sql::{Literal, Sql, SqlPart, TableName};
-pub use target::{Claim, Claimed, Destination, Incoming, Load, Loader, Prepared, Publish, Receipt, Target};
+pub use target::{Claim, Claimed, Destination, Loader, Outline, Prepared, Publish, Receipt, Sealed, Target};
 pub use types::{Column, Field, JsonStorage, Limits, Native, Type};
 pub use value::{Interval, Refusal, Value};
+pub use zone::Zone;
 
 /// Plain data that only the connector which wrote it understands: a split, a snapshot, a staging area.
 pub type Token = serde_json::Value;

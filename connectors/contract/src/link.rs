@@ -9,7 +9,9 @@ use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Claim, Claimed, Destination, Loader, Notes, Reader, Relation, Result, Secret, Source, Token};
+use crate::{
+    Claim, Claimed, Destination, Loader, Notes, Reader, Relation, Result, Secret, Source, TableName, Token, Zone,
+};
 
 /// What a kind of link can do. Manifests are checked against this before anything connects.
 #[derive(Debug)]
@@ -20,6 +22,8 @@ pub struct Kind {
     pub schemes: &'static [&'static str],
     pub addressing: Addressing,
     pub modes: &'static [Mode],
+    /// Its sessions can take any named zone, so an instant in SQL compares rightly with a zone-less column.
+    pub zoned_sessions: bool,
     /// Bytes that one reader holds outside the handoff, which count against `--memory`.
     pub reader_memory: usize,
     /// The same for one loader.
@@ -70,8 +74,37 @@ pub trait Link: Send + Sync {
     /// Another loader into the area that [`crate::Prepared::staging`] names.
     async fn loader(&self, staging: &Token, notes: Notes) -> Result<Box<dyn Loader>>;
 
+    /// The tables and views that the account can see, without the system's own.
+    async fn tables(&self) -> Result<Vec<Listed>> {
+        Ok(Vec::new())
+    }
+
+    /// The foreign keys from one of these tables to another. A table that is missing has none.
+    async fn foreign_keys(&self, _among: &[TableName]) -> Result<Vec<ForeignKey>> {
+        Ok(Vec::new())
+    }
+
     /// Closes idle connections politely.
     async fn close(&self) {}
+}
+
+#[derive(Debug, Clone)]
+pub struct Listed {
+    pub schema: String,
+    pub name: String,
+    /// Its name alone finds it.
+    pub in_default_schema: bool,
+    /// A view or a partition, whose rows another table has too.
+    pub derived: bool,
+}
+
+/// `child` and `parent` are positions among the tables that were asked about.
+#[derive(Debug, Clone)]
+pub struct ForeignKey {
+    pub child: usize,
+    pub parent: usize,
+    /// One of the child's columns in it. A key of several columns comes once for each.
+    pub column: String,
 }
 
 #[derive(Debug, Clone)]
@@ -86,6 +119,8 @@ pub struct LinkSpec {
     pub max_connections: Option<usize>,
     pub row_security: RowSecurity,
     pub state_schema: Option<String>,
+    /// The zone of its zone-less columns, where that is not the server's.
+    pub timezone: Option<Zone>,
     /// How long a claim waits for a run that holds the lock, before it takes over.
     pub claim_timeout: Duration,
     pub policy: Policy,
@@ -98,6 +133,10 @@ pub struct Policy {
     pub link: String,
     pub zero_dates: ZeroDates,
     pub nul_bytes: NulBytes,
+    /// A row with a value that does not fit leaves its batch as a reject, and is no error.
+    pub set_aside: bool,
+    /// The source's columns whose values no message may show.
+    pub hidden: Vec<String>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -130,6 +169,17 @@ pub enum Mode {
     Replace,
     Append,
     Upsert,
+    Update,
+    Scd2,
+}
+
+impl Mode {
+    pub const ALL: [Self; 5] = [Self::Replace, Self::Append, Self::Upsert, Self::Update, Self::Scd2];
+
+    /// It finds a row by its key, so loading the row again does no harm.
+    pub fn is_keyed(self) -> bool {
+        matches!(self, Self::Upsert | Self::Update | Self::Scd2)
+    }
 }
 
 impl fmt::Display for Mode {
@@ -138,6 +188,8 @@ impl fmt::Display for Mode {
             Self::Replace => "replace",
             Self::Append => "append",
             Self::Upsert => "upsert",
+            Self::Update => "update",
+            Self::Scd2 => "scd2",
         })
     }
 }

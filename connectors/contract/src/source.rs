@@ -40,7 +40,26 @@ pub enum Compare {
     Below,
     AtMost,
     Equal,
+    AtLeast,
     Above,
+}
+
+impl Bound {
+    pub fn new(column: &str, compare: Compare, value: &Literal) -> Self {
+        Self { column: column.into(), compare, value: value.clone(), or_null: false }
+    }
+}
+
+impl Compare {
+    pub fn operator(self) -> &'static str {
+        match self {
+            Self::Below => "<",
+            Self::AtMost => "<=",
+            Self::Equal => "=",
+            Self::AtLeast => ">=",
+            Self::Above => ">",
+        }
+    }
 }
 
 /// What a relation holds.
@@ -99,7 +118,7 @@ pub trait Reader: Send {
 /// The coordinator's view of a source. It is also the first reader.
 #[async_trait]
 pub trait Source: Reader {
-    /// Fixes the snapshot that all later calls see, and describes the relation. It is called once.
+    /// Fixes the snapshot that all later calls see, and describes the relation. Another call takes a new snapshot.
     /// `typed` says that the target gives the columns their types, so a source that has to infer them may skip that.
     async fn begin(&mut self, selection: &Selection, typed: bool) -> Result<Shape>;
 
@@ -118,11 +137,58 @@ pub struct Clock {
     pub offset: i32,
 }
 
+/// The rows that a mark is about to pass.
+#[derive(Debug, Clone, Copy)]
+pub struct Watch<'a> {
+    /// `None` for a job's own statements, which may read anything.
+    pub selection: Option<&'a Selection>,
+    pub cursor: Option<&'a Column>,
+    /// `last_run` as the selection's SQL has it, and the mark to come. That SQL may have no upper bound.
+    pub marks: Option<(&'a Literal, &'a Literal)>,
+    /// The ids of the writers that an earlier look found. Only they count, and nothing is awaited.
+    pub among: Option<&'a [String]>,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Writers {
+    /// The transactions that may still commit such rows.
+    pub open: Vec<Writer>,
+    /// Why some cannot be seen.
+    pub blind: Option<String>,
+    /// Why even a transaction that begins later can give the cursor a lower value.
+    pub unordered: Option<String>,
+    /// On a replica that is behind: the instant up to which it has the primary's commits.
+    pub replayed: Option<i64>,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Writer {
+    pub id: String,
+    /// How an operator finds it.
+    pub shown: String,
+    /// It began no earlier than this instant.
+    pub began: Option<i64>,
+    /// It has written to what the job reads.
+    pub writing: bool,
+}
+
 /// What a source offers so that a job can read only what is new.
 #[async_trait]
 pub trait Incremental: Send {
     /// May be called before `begin`, and then must not fix the snapshot.
     async fn clock(&mut self) -> Result<Clock>;
+
+    /// What the source's zone-less `now()` shows at each of these instants.
+    async fn wall_clock(&mut self, instants: &[i64]) -> Result<Vec<i64>>;
+
+    /// Gives the transactions that were open at the call a moment to end, and lists the rest. It gives up the snapshot:
+    /// one that is taken afterwards holds all that the others wrote.
+    async fn writers(&mut self, watch: Watch<'_>) -> Result<Writers>;
+
+    /// One transaction writes at a time, so no row commits behind a cursor's highest value.
+    fn has_one_writer(&self) -> bool {
+        false
+    }
 
     /// The highest value of `column` among the selected rows, exact to its last digit; `Null` if there is none.
     async fn top(&mut self, selection: &Selection, column: &Column) -> Result<Literal>;

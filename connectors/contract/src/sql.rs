@@ -4,6 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use crate::Type;
 use crate::value::{Value, calendar};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -51,6 +52,45 @@ impl Literal {
             }
             _ => return None,
         })
+    }
+
+    pub fn value(&self) -> Value<'_> {
+        match self {
+            Self::Null => Value::Null,
+            Self::Bool(flag) => Value::Bool(*flag),
+            Self::Number(digits) => digits.parse().map_or(Value::Number(digits), Value::Int),
+            Self::Text(text) => Value::Text(text),
+            Self::Date(days) => Value::Date(*days),
+            Self::Timestamp(micros) => Value::Timestamp(*micros),
+            Self::Instant(micros) => Value::Instant(*micros),
+        }
+    }
+
+    /// Microseconds since 1970, for a date or a time.
+    pub fn micros(&self) -> Option<i64> {
+        self.value().micros()
+    }
+
+    /// The value as a column of this type holds it once it is loaded.
+    pub fn stored_in(&self, ty: Type) -> Self {
+        match (self, ty) {
+            (Self::Instant(micros), Type::Timestamp { .. }) => Self::Timestamp(*micros),
+            (Self::Timestamp(_) | Self::Date(_), Type::Instant { .. }) => {
+                self.micros().map_or(Self::Null, Self::Instant)
+            }
+            (Self::Number(_) | Self::Bool(_), Type::Text { .. }) => Self::Text(self.to_string()),
+            _ => self.clone(),
+        }
+    }
+
+    /// A time, without the digits that a column of this type lacks.
+    pub fn cut_to(&self, ty: Type) -> Self {
+        let cut = |micros: i64| micros.saturating_sub(micros.rem_euclid(ty.tick()));
+        match *self {
+            Self::Timestamp(micros) => Self::Timestamp(cut(micros)),
+            Self::Instant(micros) => Self::Instant(cut(micros)),
+            _ => self.clone(),
+        }
     }
 
     /// The same value moved into years 1 to 9999, for a database that has no infinite dates.

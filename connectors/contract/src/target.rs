@@ -5,7 +5,6 @@
 //! earlier leaves only garbage, which the next claim sweeps. A run that stalls and wakes finds a later epoch and fails.
 //! The lock that a claim waits for only saves wasted work.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -13,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::file_options::FileSpec;
 use crate::handoff::Receiver;
-use crate::{Column, Error, Field, Layout, Mode, Result, TableName, Token, names};
+use crate::{Error, Field, Layout, Load, Mode, Reject, Result, Sql, TableName, Token};
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Destination {
@@ -29,6 +28,10 @@ pub struct Claim {
     pub destination: Destination,
     /// `Replace` under `--full-refresh` too.
     pub mode: Mode,
+    /// The destination only names the state of a job that runs statements. No table has to be there for its mark.
+    pub nominal: bool,
+    /// The publish may carry rejects.
+    pub rejects: bool,
 }
 
 pub struct Claimed {
@@ -40,72 +43,17 @@ pub struct Claimed {
     pub neighbours: Vec<String>,
     /// The destination exists, and its columns keep their types.
     pub typed: bool,
+    /// `None` for files too.
+    pub table: Option<Outline>,
+    /// What the job's last publish gave as [`Publish::columns`].
+    pub columns: Option<String>,
 }
 
-/// A column on its way to the target.
-#[derive(Debug, Clone)]
-pub struct Incoming {
-    /// Its name in the target, after `to.rename`.
-    pub name: String,
-    pub source: Column,
-    /// From `to.types`: a type in the target's own words, for a column that the engine creates.
-    pub declared: Option<String>,
-}
-
-#[derive(Debug, Clone)]
-pub struct Load {
-    pub columns: Vec<Incoming>,
-    /// Positions in `columns` of `to.key`, or else of the source's primary key. A table that the engine creates gets it
-    /// as its primary key. It is empty under `append`, and may be under `replace`. Under `upsert`, empty means the
-    /// existing table's own primary key.
-    pub key: Vec<usize>,
-    /// The key is the source's primary key, so no two rows share it, in the source's own collation.
-    pub key_is_unique: bool,
-    /// Among rows with one key, the highest value of this column wins. Without it they are an error that names the
-    /// key, as are rows that tie on it and differ.
-    pub cursor: Option<usize>,
-    /// The rough size of the source, where known.
-    pub bytes: Option<u64>,
-    /// How many loaders the runtime could run at once.
-    pub loaders: usize,
-}
-
-impl Load {
-    /// For each incoming column, its position among the columns of an existing destination.
-    pub fn match_columns(&self, destination: &str, existing: &[&str]) -> Result<Vec<usize>> {
-        let mut taken = BTreeMap::new();
-        let matched = self.columns.iter().map(|column| {
-            let name = &column.name;
-            let position = names::position(name, existing.iter().copied()).ok_or_else(|| {
-                let near = names::nearest(name, existing.iter().copied());
-                Error::new(format!("`{destination}` has no column `{name}`")).help(format!(
-                    "add the column, leave it out with `from.columns`, or map it with `to.rename`{}",
-                    near.map(|near| format!(" (to `{near}`?)")).unwrap_or_default()
-                ))
-            })?;
-            match taken.insert(position, name) {
-                Some(other) => Err(collision(other, name)),
-                None => Ok(position),
-            }
-        });
-        matched.collect()
-    }
-
-    /// Refuses two names that `fold` makes the same, as the target would.
-    pub fn refuse_collisions(&self, fold: impl Fn(&str) -> String) -> Result<()> {
-        let mut seen = BTreeMap::new();
-        for column in &self.columns {
-            if let Some(other) = seen.insert(fold(&column.name), &column.name) {
-                return Err(collision(other, &column.name));
-            }
-        }
-        Ok(())
-    }
-}
-
-fn collision(first: &str, second: &str) -> Error {
-    Error::new(format!("columns `{first}` and `{second}` would be one column in the target"))
-        .help("give one of them another name with `to.rename`, or in the query")
+/// A table that exists.
+#[derive(Debug, Clone, Default)]
+pub struct Outline {
+    pub columns: Vec<String>,
+    pub primary_key: Vec<String>,
 }
 
 #[derive(Debug, Clone)]
@@ -116,6 +64,27 @@ pub struct Prepared {
     pub native: bool,
     /// With this, [`crate::Link::loader`] gives more loaders. Without it, all rows go to the target's own.
     pub staging: Option<Token>,
+    /// [`Target::load_keys`] is due.
+    pub wants_keys: bool,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Sealed {
+    /// Rows inserted or updated, each key counted once.
+    pub written: u64,
+    /// Rows removed, stamped as deleted, or closed because they left.
+    pub deleted: u64,
+    /// Under `update`: the rows whose key the table lacks.
+    pub unmatched: u64,
+    /// Keys from [`Target::load_keys`] for which neither the table nor this load had a living row.
+    pub missing: u64,
+    pub rejects: Vec<Reject>,
+}
+
+impl Sealed {
+    pub fn of(written: u64) -> Self {
+        Self { written, ..Self::default() }
+    }
 }
 
 /// Proof that one stream was loaded whole.
@@ -137,10 +106,14 @@ pub trait Loader: Send {
     async fn close(self: Box<Self>) {}
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct Publish {
     /// Opaque to the target. `None` clears the stored mark.
     pub mark: Option<String>,
+    /// The source's columns, opaque too.
+    pub columns: Option<String>,
+    /// For `_engine_rejects`.
+    pub rejects: Vec<Reject>,
     pub rows_read: u64,
     pub rows_written: u64,
 }
@@ -153,9 +126,17 @@ pub trait Target: Loader {
     /// Chooses the route and each column's representation, and makes the table or the staging area.
     async fn prepare(&mut self, load: &Load) -> Result<Prepared>;
 
+    /// Takes every key that the source has, in a layout of just the key's columns, in its order.
+    async fn load_keys(&mut self, _layout: &Arc<Layout>, _input: &mut Receiver) -> Result<Receipt> {
+        Err(Error::new("this target cannot delete rows"))
+    }
+
     /// Does the slow work that is left, such as merging and indexing, still unseen. The source is closed by now.
-    /// Returns the rows written: inserted or updated, each key counted once.
-    async fn seal(&mut self, receipts: &[Receipt]) -> Result<u64>;
+    async fn seal(&mut self, receipts: &[Receipt]) -> Result<Sealed>;
+
+    /// Instead of all the above: runs scripts in the publishing transaction, as far as the database allows, and returns
+    /// the rows that they changed. With none, the publish carries just a mark.
+    async fn execute(&mut self, scripts: &[Sql]) -> Result<u64>;
 
     /// Makes rows and mark visible and durable in one step, if the epoch still stands ([`Error::fenced`] if not).
     /// Creating or replacing the destination voids the marks of other jobs on it in the same step.

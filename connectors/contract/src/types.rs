@@ -55,6 +55,60 @@ impl Type {
     /// The most digits that travel as an integer. Wider decimals travel as text.
     pub const PACKED_DIGITS: u16 = 38;
 
+    /// The microseconds that the last digit of a date or a time stands for.
+    pub fn tick(self) -> i64 {
+        match self {
+            Self::Date => crate::value::calendar::DAY,
+            Self::Time { digits }
+            | Self::Timestamp { digits }
+            | Self::Instant { digits }
+            | Self::Interval { digits } => 10i64.pow(6u32.saturating_sub(digits.into())),
+            _ => 1,
+        }
+    }
+
+    /// The type of the same family that holds the values of both, if this one does not.
+    pub fn widened_for(self, other: Self) -> Option<Self> {
+        let digits = |ty| match ty {
+            Self::Int { bits, .. } => Some((((1u128 << bits) - 1).ilog10() as u16 + 1, 0)),
+            Self::Decimal { precision, scale } => Some((precision.saturating_sub(scale), scale)),
+            _ => None,
+        };
+        let both = match (self, other) {
+            (Self::Int { bits: ours, signed }, Self::Int { bits, signed: theirs }) if signed == theirs => {
+                Self::Int { bits: ours.max(bits), signed }
+            }
+            (Self::Int { bits: ours, signed }, Self::Int { bits, .. }) if (if signed { bits } else { ours }) < 64 => {
+                Self::Int { bits: if signed { ours.max(bits * 2) } else { bits.max(ours * 2) }, signed: true }
+            }
+            (Self::Int { .. } | Self::Decimal { .. }, Self::Int { .. } | Self::Decimal { .. }) => {
+                let ((whole, scale), (other_whole, other_scale)) = digits(self).zip(digits(other))?;
+                Self::Decimal {
+                    precision: whole.max(other_whole) + scale.max(other_scale),
+                    scale: scale.max(other_scale),
+                }
+            }
+            (Self::Int { .. } | Self::Decimal { .. }, Self::Numeric) | (Self::Float32, Self::Float64) => other,
+            (Self::Text { max_chars: Some(ours) }, Self::Text { max_chars }) => {
+                Self::Text { max_chars: max_chars.map(|chars| chars.max(ours)) }
+            }
+            (Self::Date, Self::Timestamp { .. }) => other,
+            (Self::Time { digits: ours }, Self::Time { digits })
+            | (Self::Timestamp { digits: ours }, Self::Timestamp { digits })
+            | (Self::Instant { digits: ours }, Self::Instant { digits })
+            | (Self::Interval { digits: ours }, Self::Interval { digits })
+                if digits > ours =>
+            {
+                other
+            }
+            (Self::Timestamp { digits: ours }, Self::Instant { digits }) => {
+                Self::Timestamp { digits: digits.max(ours) }
+            }
+            _ => self,
+        };
+        (both != self).then_some(both)
+    }
+
     /// How a batch holds this type.
     pub fn arrow(self) -> DataType {
         match self {

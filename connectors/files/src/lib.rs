@@ -30,6 +30,7 @@ static KIND: Kind = Kind {
     schemes: &["file"],
     addressing: Addressing::Paths,
     modes: &[Mode::Replace, Mode::Append],
+    zoned_sessions: false,
     // The chunks in flight and their batches, and a page and a dictionary for each Parquet column.
     reader_memory: 16 << 20,
     // A Parquet row group, which is held until it is full.

@@ -4,6 +4,7 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use clap::{Parser, Subcommand, ValueEnum};
+use engine_manifest::Backfill;
 use engine_runtime::LEAST_MEMORY;
 
 /// Moves tables between databases and files, as manifests describe.
@@ -21,7 +22,21 @@ pub enum Command {
     Validate(Manifests),
     /// Run the jobs
     #[command(after_help = "Example: engine apply manifests/ --select orders+ --var region=us")]
-    Apply(Apply),
+    Apply {
+        #[command(flatten)]
+        run: Run,
+        /// Forget the marks, and replace each target's rows with a load from the beginning
+        #[arg(long)]
+        full_refresh: bool,
+    },
+    /// Load a range of windows or of a cursor again, and leave the marks alone
+    #[command(after_help = "Example: engine backfill manifests/ --select daily_sales --window 2024-03-05")]
+    Backfill {
+        #[command(flatten)]
+        run: Run,
+        #[command(flatten)]
+        range: Range,
+    },
     /// Print a JSON Schema
     Schema {
         #[arg(value_enum, default_value = "manifest")]
@@ -33,7 +48,7 @@ pub enum Command {
 pub enum Document {
     /// Manifest files
     Manifest,
-    /// The output of `apply --json`
+    /// The output of `apply --json` and `backfill --json`
     Report,
 }
 
@@ -56,7 +71,7 @@ pub struct Manifests {
 }
 
 #[derive(clap::Args)]
-pub struct Apply {
+pub struct Run {
     #[command(flatten)]
     pub manifests: Manifests,
     /// The most jobs at once [default: twice the cores, from 4 to 16]
@@ -65,9 +80,25 @@ pub struct Apply {
     /// Memory for the whole process, such as 256MiB [default: 1GiB]
     #[arg(long, value_name = "SIZE", value_parser = size)]
     pub memory: Option<usize>,
-    /// Forget the marks, and replace each target's rows with a load from the beginning
-    #[arg(long)]
-    pub full_refresh: bool,
+}
+
+#[derive(clap::Args)]
+pub struct Range {
+    /// Where the range starts, included
+    #[arg(long, value_name = "A", requires = "to", required_unless_present = "window", allow_negative_numbers = true)]
+    from: Option<String>,
+    /// Where it ends, excluded
+    #[arg(long, value_name = "B", requires = "from", allow_negative_numbers = true)]
+    to: Option<String>,
+    /// The window of this date or time
+    #[arg(long, value_name = "DATE", conflicts_with_all = ["from", "to"])]
+    window: Option<String>,
+}
+
+impl From<Range> for Backfill {
+    fn from(Range { from, to, window }: Range) -> Self {
+        from.zip(to).map_or(Self::Window(window.unwrap_or_default()), |(from, to)| Self::Range { from, to })
+    }
 }
 
 fn assignment(text: &str) -> Result<(String, String), &'static str> {

@@ -11,12 +11,12 @@ use std::time::Duration;
 
 use clap::Parser;
 use engine_contract::Connector;
-use engine_manifest::{Diagnostic, Options, Project, Purpose};
+use engine_manifest::{Backfill, Diagnostic, Options, Project, Purpose};
 use engine_runtime::{JobReport, Settings, Status};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
-use args::{Apply, Args, Command, Document, Manifests};
+use args::{Args, Command, Document, Manifests, Run};
 pub use connectors::built_in;
 use output::Output;
 use report::{FORMAT, RunReport, Validation};
@@ -38,7 +38,8 @@ pub fn main(connectors: &[Arc<dyn Connector>]) -> ExitCode {
     };
     match args.command {
         Command::Validate(manifests) => validate(&manifests, &run_id, connectors),
-        Command::Apply(apply) => self::apply(&apply, &run_id, connectors),
+        Command::Apply { run, full_refresh } => apply(&run, full_refresh, None, &run_id, connectors),
+        Command::Backfill { run, range } => apply(&run, false, Some(range.into()), &run_id, connectors),
         Command::Schema { of } => {
             Output::new(true).document(&match of {
                 Document::Manifest => engine_manifest::spec::schema(),
@@ -52,6 +53,7 @@ pub fn main(connectors: &[Arc<dyn Connector>]) -> ExitCode {
 fn load(
     args: &Manifests,
     purpose: Purpose,
+    backfill: Option<Backfill>,
     run_id: &str,
     connectors: &[Arc<dyn Connector>],
 ) -> Result<Project, Vec<Diagnostic>> {
@@ -61,13 +63,14 @@ fn load(
         select: args.select.clone(),
         exclude: args.exclude.clone(),
         run_id: run_id.into(),
+        backfill,
     };
     engine_manifest::load(&args.path, &options, connectors)
 }
 
 fn validate(args: &Manifests, run_id: &str, connectors: &[Arc<dyn Connector>]) -> ExitCode {
     let output = Output::new(args.json);
-    let errors = match load(args, Purpose::Validate, run_id, connectors) {
+    let errors = match load(args, Purpose::Validate, None, run_id, connectors) {
         Ok(project) => {
             output.valid(project.declared_jobs, project.declared_links);
             Vec::new()
@@ -86,19 +89,21 @@ fn refuse(output: &Output, run_id: &str, errors: Vec<Diagnostic>) -> ExitCode {
     ExitCode::from(WRONG_INPUT)
 }
 
-fn apply(args: &Apply, run_id: &str, connectors: &[Arc<dyn Connector>]) -> ExitCode {
+fn apply(
+    args: &Run,
+    full_refresh: bool,
+    backfill: Option<Backfill>,
+    run_id: &str,
+    connectors: &[Arc<dyn Connector>],
+) -> ExitCode {
     let mut output = Output::new(args.manifests.json);
-    let project = match load(&args.manifests, Purpose::Run, run_id, connectors) {
+    let project = match load(&args.manifests, Purpose::Run, backfill, run_id, connectors) {
         Ok(project) => project,
         Err(errors) => return refuse(&output, run_id, errors),
     };
     output.hide(&project.secrets);
-    let settings = Settings {
-        run_id: run_id.into(),
-        jobs: args.jobs.map(usize::from),
-        memory: args.memory,
-        full_refresh: args.full_refresh,
-    };
+    let settings =
+        Settings { run_id: run_id.into(), jobs: args.jobs.map(usize::from), memory: args.memory, full_refresh };
     let jobs = match run(project, settings, &output) {
         Ok(jobs) => jobs.into_iter().map(|job| output.masked(job)).collect::<Vec<_>>(),
         Err(error) => {

@@ -81,6 +81,23 @@ impl<'a> Item<'a> {
         }
     }
 
+    /// Whether the key is there, with a value.
+    pub fn has(&self, path: &str) -> bool {
+        self.find(path).is_ok_and(|entry| !entry.value.is_null())
+    }
+
+    /// `text` is the value at `path`, and an error of `parse` is the fix.
+    pub fn parse<T, H: Into<String>>(
+        &mut self,
+        path: &str,
+        text: Option<&String>,
+        parse: impl FnOnce(&str) -> Result<T, H>,
+    ) -> Option<T> {
+        parse(text?)
+            .map_err(|help| self.fault(path, format!("`{path}` cannot be `{}`", text.map_or("", String::as_str)), help))
+            .ok()
+    }
+
     /// Reports what a connector refuses.
     pub fn refuse(&mut self, path: &str, error: &Error) {
         self.fault(path, error.message(), error.fix().unwrap_or("see the page on this kind of link in docs/"));
@@ -106,7 +123,7 @@ impl<'a> Item<'a> {
             }
             // What looks like an expression may be part of a password.
             Failure::Invalid { message, help }
-                if matches!(path, "url" | "password") && !message.contains("unknown var") =>
+                if matches!(path, "url" | "password" | "from.hash.key") && !message.contains("unknown var") =>
             {
                 let hint = if help.starts_with("did you mean") { help + " " } else { String::new() };
                 let help = format!("{hint}write `<< env.NAME >>`, or `<<<<` for a plain `<<`");
@@ -123,6 +140,10 @@ impl<'a> Item<'a> {
     }
 
     fn conform(&mut self, node: &Node, schema: &Value, path: &str, render: bool) -> Option<Value> {
+        // Its owner reads it from the tree, where a number is still a number.
+        if schema["format"] == "free" {
+            return None;
+        }
         let later = schema["format"] == "sql"
             || RENDERED_LATER.iter().any(|key| path.rsplit('.').next() == Some(key) && path.matches('.').count() < 2);
         if let Data::Text(text) = &node.data
@@ -139,7 +160,10 @@ impl<'a> Item<'a> {
             ("object", Data::Map(entries), _) => return Some(self.object(entries, schema, path, render).into()),
             ("array", Data::List(items), _) => {
                 return Some(
-                    items.iter().filter_map(|item| self.conform(item, &schema["items"], path, render)).collect(),
+                    items
+                        .iter()
+                        .filter_map(|item| self.conform(item, &schema["items"], path, render && !later))
+                        .collect(),
                 );
             }
             ("array", _, Some(_)) => {

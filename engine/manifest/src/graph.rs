@@ -12,7 +12,7 @@ use petgraph::visit::{Bfs, Reversed, Walker};
 pub struct Graph(DiGraph<(), ()>);
 
 impl Graph {
-    pub(crate) fn new(jobs: usize, edges: impl IntoIterator<Item = (usize, usize)>) -> Self {
+    pub fn new(jobs: usize, edges: impl IntoIterator<Item = (usize, usize)>) -> Self {
         let mut graph = DiGraph::with_capacity(jobs, jobs);
         for _ in 0..jobs {
             graph.add_node(());
@@ -42,7 +42,7 @@ impl Graph {
         Bfs::new(Reversed(&self.0), NodeIndex::new(job)).iter(Reversed(&self.0)).map(NodeIndex::index)
     }
 
-    pub(crate) fn runs_before(&self, first: usize, second: usize) -> bool {
+    pub fn runs_before(&self, first: usize, second: usize) -> bool {
         has_path_connecting(&self.0, NodeIndex::new(first), NodeIndex::new(second), None)
     }
 

@@ -1,18 +1,60 @@
 //! A job that has passed every check.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use engine_contract::file_options::FileSpec;
-use engine_contract::{Destination, Mode, Relation, Result, Selection, TableName};
+use engine_contract::{Destination, Literal, Mode, Relation, Result, Secret, Selection, TableName};
 
-use crate::{Marks, SqlTemplate};
+use crate::spec::{DeletePolicy, NewColumns};
+use crate::{Marks, Pattern, Rate, Span, SqlTemplate, Window};
+
+/// A node of the graph.
+#[derive(Clone)]
+pub enum Work {
+    Move(Box<Job>),
+    Sql(Box<SqlJob>),
+    /// It becomes jobs when its turn comes, since its parents may create tables.
+    Tables(Box<Pattern>),
+}
+
+/// What both kinds of job have.
+#[derive(Debug, Clone)]
+pub struct Common {
+    pub name: String,
+    /// As written. The job's state is kept under [`Common::state_id`].
+    pub state_id: Option<String>,
+    pub retries: u32,
+    pub timeout: Option<Duration>,
+    pub window: Option<Window>,
+    pub role: Role,
+}
+
+/// What this run wants of a job.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Role {
+    Apply,
+    /// Load the windows between two instants again.
+    Windows(i64, i64),
+    /// Load a range of the cursor again, given as the user wrote it.
+    Range(String, String),
+    /// Make the windows that touch these spans due again.
+    Reopen(Vec<(i64, i64)>),
+}
+
+#[derive(Debug, Clone)]
+pub struct SqlJob {
+    pub common: Common,
+    pub link: String,
+    pub scripts: Vec<SqlTemplate>,
+}
 
 #[derive(Debug, Clone)]
 pub struct Job {
-    pub name: String,
-    /// As written. The job's state is kept under [`Job::state_id`].
-    pub state_id: Option<String>,
+    pub common: Common,
     pub parallelism: Option<usize>,
+    pub max_rejects: u64,
+    pub rate_limit: Option<Rate>,
     pub from: FromSide,
     pub to: ToSide,
 }
@@ -21,10 +63,29 @@ pub struct Job {
 pub struct FromSide {
     pub link: String,
     pub origin: Origin,
+    /// It came from `from.tables`, so it need not have every one of `exclude_columns`.
+    pub one_of_many: bool,
     pub columns: Option<Vec<String>>,
+    pub exclude_columns: Vec<String>,
+    pub hash: Option<Hash>,
     pub filter: Option<SqlTemplate>,
     pub cursor: Option<String>,
+    pub start: Option<String>,
+    pub lookback: Option<Lookback>,
     pub split_by: Option<String>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Hash {
+    pub columns: Vec<String>,
+    pub key: Secret,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub enum Lookback {
+    Time(Span),
+    /// For a cursor of numbers.
+    Count(u64),
 }
 
 #[derive(Debug, Clone)]
@@ -42,11 +103,70 @@ pub struct ToSide {
     pub key: Option<Vec<String>>,
     pub rename: BTreeMap<String, String>,
     pub types: BTreeMap<String, String>,
+    pub deletes: DeletePolicy,
+    pub allow_empty: bool,
+    pub scope: Vec<(String, Literal)>,
+    pub add_columns: Vec<(String, SqlTemplate)>,
+    pub meta_columns: MetaColumns,
+    pub on_new_column: NewColumns,
+}
+
+#[derive(Debug, Clone)]
+pub struct MetaColumns {
+    pub deleted_at: String,
+    pub valid_from: String,
+    pub valid_to: String,
+}
+
+impl Work {
+    pub fn common(&self) -> &Common {
+        match self {
+            Self::Move(job) => &job.common,
+            Self::Sql(job) => &job.common,
+            Self::Tables(pattern) => &pattern.sample.common,
+        }
+    }
+
+    pub(crate) fn common_mut(&mut self) -> &mut Common {
+        match self {
+            Self::Move(job) => &mut job.common,
+            Self::Sql(job) => &mut job.common,
+            Self::Tables(pattern) => &mut pattern.sample.common,
+        }
+    }
+
+    /// The job, or one like those of a pattern.
+    pub(crate) fn moving(&self) -> Option<&Job> {
+        match self {
+            Self::Move(job) => Some(job),
+            Self::Sql(_) => None,
+            Self::Tables(pattern) => Some(&pattern.sample),
+        }
+    }
+}
+
+impl Common {
+    pub fn state_id(&self) -> &str {
+        self.state_id.as_deref().unwrap_or(&self.name)
+    }
+}
+
+impl SqlJob {
+    /// Whether it asks its link for the time, on a second connection.
+    pub fn needs_clock(&self) -> bool {
+        self.common.window.is_some()
+            || self.scripts.iter().any(|script| script.uses_last_run() || script.uses_this_run())
+    }
 }
 
 impl Job {
-    pub fn state_id(&self) -> &str {
-        self.state_id.as_deref().unwrap_or(&self.name)
+    /// Its SQL, and the values of its added columns.
+    pub fn templates(&self) -> impl Iterator<Item = &SqlTemplate> {
+        self.from.templates().chain(self.to.add_columns.iter().map(|(_, value)| value))
+    }
+
+    pub fn has_mark(&self) -> bool {
+        self.from.is_incremental() || self.common.window.is_some()
     }
 }
 

@@ -4,8 +4,10 @@
 //! of its raw type in [`spec`], and resolved into a type that cannot be invalid. Every step goes on after a fault, so
 //! one pass reports them all.
 
+mod backfill;
 mod conform;
 mod diagnostic;
+mod expand;
 mod graph;
 mod job;
 mod link;
@@ -13,16 +15,26 @@ mod mask;
 mod parse;
 mod project;
 mod resolve;
+mod rivals;
 mod select;
 pub mod spec;
+mod sql_template;
+mod tables;
 mod template;
 mod tree;
+mod units;
 mod url;
 mod vars;
+mod window;
 
+pub use backfill::Backfill;
 pub use diagnostic::{Diagnostic, Location};
 pub use graph::Graph;
-pub use job::{FromSide, Job, Origin, ToSide};
+pub use job::{Common, FromSide, Hash, Job, Lookback, MetaColumns, Origin, Role, SqlJob, ToSide, Work};
 pub use link::OpenLink;
 pub use project::{Options, Project, Purpose, load};
-pub use template::{Marks, SqlTemplate};
+pub use sql_template::SqlTemplate;
+pub use tables::Pattern;
+pub use template::{Marks, WindowMarks};
+pub use units::{Rate, Span};
+pub use window::Window;

@@ -4,14 +4,14 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use engine_contract::{Addressing, Connector, Kind, Link, LinkSpec, Policy, Secret, names};
+use engine_contract::{Addressing, Connector, Kind, Link, LinkSpec, Policy, Secret, Zone, names};
 use serde_json::Value;
 
 use crate::conform::Item;
 use crate::diagnostic::Fault;
 use crate::spec::LinkKeys;
 use crate::template::{Piece, pieces};
-use crate::url;
+use crate::{Span, url};
 
 const DEFAULT_CLAIM_TIMEOUT: Duration = Duration::from_secs(600);
 
@@ -22,6 +22,9 @@ pub struct OpenLink {
     pub kind: &'static Kind,
     pub max_connections: Option<usize>,
     pub policy: Policy,
+    pub timezone: Option<Zone>,
+    /// In microseconds.
+    pub safety_lag: Option<i64>,
 }
 
 /// As much of a link as is known. `validate` knows no secret, and perhaps not even the kind.
@@ -29,6 +32,7 @@ pub(crate) struct Resolved {
     pub connector: Option<Arc<dyn Connector>>,
     pub max_connections: Option<usize>,
     pub password: Option<Secret>,
+    pub timezone: Option<Zone>,
     pub open: Option<OpenLink>,
 }
 
@@ -58,13 +62,15 @@ pub(crate) fn resolve(
     }
     let (url, in_url) = rendered.as_deref().map(url::split_password).unzip();
     let password = password(item, &keys, base).or(in_url.flatten());
-    let claim_timeout = keys.claim_timeout.as_ref().map_or(Ok(DEFAULT_CLAIM_TIMEOUT), |text| duration(text));
-    let claim_timeout = claim_timeout.map_err(|help| item.fault("claim_timeout", "this is not a duration", help));
+    let claim_timeout = item.parse("claim_timeout", keys.claim_timeout.as_ref(), Span::parse);
+    let safety_lag = item.parse("safety_lag", keys.safety_lag.as_ref(), Span::parse).map(Span::micros);
+    let timezone = item.parse("timezone", keys.timezone.as_ref(), Zone::parse);
     let max_connections = keys.max_connections.map(|most| usize::from(most.get()));
     let policy = Policy {
         link: name.into(),
         zero_dates: keys.zero_dates.unwrap_or_default(),
         nul_bytes: keys.nul_bytes.unwrap_or_default(),
+        ..Policy::default()
     };
     let open = connector.as_ref().zip(url).and_then(|(connector, url)| {
         let spec = LinkSpec {
@@ -75,13 +81,14 @@ pub(crate) fn resolve(
             max_connections,
             row_security: keys.row_security.unwrap_or_default(),
             state_schema: keys.state_schema,
-            claim_timeout: claim_timeout.unwrap_or_default(),
+            timezone: timezone.clone(),
+            claim_timeout: claim_timeout.map_or(DEFAULT_CLAIM_TIMEOUT, Span::duration),
             policy: policy.clone(),
         };
         let link = connector.open(spec).map_err(|error| item.refuse("url", &error)).ok()?;
-        Some(OpenLink { link, kind: connector.kind(), max_connections, policy })
+        Some(OpenLink { link, kind: connector.kind(), max_connections, policy, timezone: timezone.clone(), safety_lag })
     });
-    Resolved { connector, max_connections, password, open }
+    Resolved { connector, max_connections, password, timezone, open }
 }
 
 /// The scheme, which may be known even if the rest of the URL is not, and the whole URL.
@@ -125,7 +132,7 @@ fn connector(
 fn refuse_idle_keys(item: &mut Item<'_>, kind: &Kind) {
     let idle: &[&str] = match kind.addressing {
         Addressing::Tables => &[],
-        Addressing::Paths => &["row_security", "state_schema"],
+        Addressing::Paths => &["row_security", "state_schema", "timezone", "safety_lag"],
     };
     for key in idle.iter().filter(|key| item.node.entry(key).is_some()).collect::<Vec<_>>() {
         item.fault(key, format!("`{key}` means nothing on a `{}` link", kind.name), "remove it");
@@ -146,20 +153,4 @@ fn password(item: &mut Item<'_>, keys: &LinkKeys, base: &Path) -> Option<Secret>
         item.unset.push(Fault::at(item.place("password_file"), message, "the path is relative to this manifest"));
     });
     text.ok().map(|text| Secret::new(text.trim_end_matches(['\r', '\n'])))
-}
-
-fn duration(text: &str) -> Result<Duration, &'static str> {
-    const FORM: &str = "write a number with `s`, `min`, `h`, `d` or `w`, such as `10min`";
-    let (number, unit) = text.split_at(text.find(char::is_alphabetic).ok_or(FORM)?);
-    let seconds = match unit {
-        "s" => 1.0,
-        "min" => 60.0,
-        "h" => 3600.0,
-        "d" => 86_400.0,
-        "w" => 604_800.0,
-        "m" => return Err("`m` could be minutes or months; write `min`"),
-        _ => return Err(FORM),
-    };
-    let number: f64 = number.trim().parse().map_err(|_| FORM)?;
-    Duration::try_from_secs_f64((number * seconds).min(1e9)).map_err(|_| FORM)
 }

@@ -4,17 +4,17 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::Path;
 use std::sync::Arc;
 
-use engine_contract::{Connector, Mode, Secret, names};
+use engine_contract::{Connector, Secret, names};
 use serde_json::Value;
 
 use crate::conform::Item;
 use crate::diagnostic::{self, Fault, File};
-use crate::resolve::Resolver;
-use crate::select::{self, Label};
+use crate::expand::{Checked, Context, expand};
+use crate::resolve::Links;
 use crate::spec::{self, JobKeys};
 use crate::template::Scope;
-use crate::tree::{Data, Entry, Node, Place};
-use crate::{Diagnostic, Graph, Job, OpenLink, link, parse, vars};
+use crate::tree::{Data, Entry, Node};
+use crate::{Backfill, Diagnostic, Graph, OpenLink, Role, Work, backfill, link, parse, rivals, select, vars};
 
 /// How many unknown jobs get a nearest match, which takes a pass over all names.
 const MOST_SUGGESTIONS: usize = 100;
@@ -33,19 +33,29 @@ pub struct Options {
     pub select: Vec<String>,
     pub exclude: Vec<String>,
     pub run_id: String,
+    pub backfill: Option<Backfill>,
 }
 
 pub struct Project {
     /// The selected jobs, in the order of the files.
-    pub jobs: Vec<Job>,
+    pub jobs: Vec<Work>,
+    /// Under a backfill: the window jobs that depend on those, selected or not.
+    pub reopened: Vec<Work>,
     pub graph: Graph,
     /// The links that those jobs use.
     pub links: BTreeMap<String, OpenLink>,
-    /// The state id of each job, selected or not.
-    pub state_ids: BTreeSet<String>,
+    /// The state id of each job, selected or not, and whether it is a pattern's.
+    state_ids: BTreeMap<String, bool>,
     pub secrets: Vec<Secret>,
     pub declared_jobs: usize,
     pub declared_links: usize,
+}
+
+impl Project {
+    pub fn declares(&self, state_id: &str) -> bool {
+        let of_pattern = |(dot, _)| self.state_ids.get(&state_id[..dot]) == Some(&true);
+        self.state_ids.contains_key(state_id) || state_id.match_indices('.').any(of_pattern)
+    }
 }
 
 /// What the files declare, with each job's `defaults`.
@@ -55,18 +65,6 @@ struct Declared<'a> {
     links: Vec<&'a Entry>,
     jobs: Vec<&'a Entry>,
     defaults: HashMap<usize, &'a Entry>,
-}
-
-/// A job after its own checks.
-struct Checked {
-    job: Option<Job>,
-    place: Place,
-    target_place: Place,
-    parents: Vec<(String, Place)>,
-    tags: Vec<String>,
-    state_id: String,
-    links: Vec<String>,
-    unset: Vec<Fault>,
 }
 
 pub fn load(root: &Path, options: &Options, connectors: &[Arc<dyn Connector>]) -> Result<Project, Vec<Diagnostic>> {
@@ -83,40 +81,84 @@ pub fn load(root: &Path, options: &Options, connectors: &[Arc<dyn Connector>]) -
         Scope { read_env: options.purpose == Purpose::Run, run_id: options.run_id.clone(), ..Scope::default() };
     vars::resolve(&declared.vars, &options.vars, &files, &mut scope, &mut faults);
     let (links, mut unset_in_links) = resolve_links(&declared, &files, &schema, &scope, connectors, &mut faults);
-    let secrets: Vec<Secret> = links.values().filter_map(|link| link.password.clone()).collect();
-    let mut checked = resolve_jobs(&declared, &links, &schema, &scope, all_parsed, &mut faults);
+    let schema = schema["properties"]["jobs"]["additionalProperties"].clone();
+    let context = Arc::new(Context { links, schema, all_parsed });
+    let mut checked = resolve_jobs(&declared, &context, &scope, &mut faults);
+    let passwords = context.links.values().filter_map(|link| link.password.clone());
+    let secrets: Vec<Secret> = passwords.chain(checked.iter_mut().flat_map(|job| job.secrets.drain(..))).collect();
 
-    let names: Vec<&str> = declared.jobs.iter().map(|entry| entry.key.as_str()).collect();
-    let graph = connect(&names, &checked, all_parsed, &mut faults);
-    refuse_rivals(&checked, &graph, &mut faults);
-    let labels: Vec<Label<'_>> =
-        names.iter().zip(&checked).map(|(name, job)| Label { name, tags: &job.tags }).collect();
-    let mut chosen = select::choose(&options.select, &options.exclude, &labels, &graph, &mut faults);
+    let graph = connect(&checked, all_parsed, &mut faults);
+    rivals::refuse(&checked, &graph, &mut faults);
+    let mut chosen = select::choose(&options.select, &options.exclude, &mut checked, &graph, &mut faults);
+    let mut reopened = BTreeMap::new();
+    if let Some(backfill) = options.backfill.as_ref().filter(|_| faults.is_empty()) {
+        reopened = plan_backfill(backfill, &mut checked, &mut chosen, &graph, &mut faults);
+    }
 
     let mut used = BTreeSet::new();
-    for (job, chosen) in checked.iter_mut().zip(&mut chosen).filter(|(_, chosen)| **chosen) {
+    for (_, job) in
+        checked.iter_mut().enumerate().filter(|(number, _)| chosen[*number] || reopened.contains_key(number))
+    {
         used.extend(job.links.iter().cloned());
         if options.purpose == Purpose::Run {
             faults.append(&mut job.unset);
             faults.extend(job.links.iter().filter_map(|link| unset_in_links.remove(link.as_str())).flatten());
         }
-        *chosen = job.job.is_some();
     }
     if !faults.is_empty() {
         return Err(diagnostic::explain(faults, &files, &secrets));
     }
+    chosen.iter_mut().zip(&checked).for_each(|(chosen, job)| *chosen &= job.work.is_some());
     Ok(Project {
         graph: graph.keep(&chosen),
-        state_ids: checked.iter().map(|job| job.state_id.clone()).collect(),
+        reopened: reopened.into_values().flatten().collect(),
+        state_ids: checked.iter().map(|job| (job.state_id.clone(), job.patterns.is_some())).collect(),
         declared_jobs: checked.len(),
-        declared_links: links.len(),
-        jobs: checked.into_iter().zip(chosen).filter_map(|(job, chosen)| job.job.filter(|_| chosen)).collect(),
+        declared_links: context.links.len(),
+        jobs: checked.into_iter().zip(chosen).filter_map(|(job, chosen)| job.work.filter(|_| chosen)).collect(),
         links: used
             .into_iter()
-            .filter_map(|name| Some((name.clone(), links.get(name.as_str())?.open.clone()?)))
+            .filter_map(|name| Some((name.clone(), context.links.get(&name)?.open.clone()?)))
             .collect(),
         secrets,
     })
+}
+
+/// Gives the chosen jobs their roles, and leaves out those with none. Returns the jobs whose windows become due again.
+/// One that needs a variable which is not set is `None`.
+fn plan_backfill(
+    backfill: &Backfill,
+    checked: &mut [Checked],
+    chosen: &mut [bool],
+    graph: &Graph,
+    faults: &mut Vec<Fault>,
+) -> BTreeMap<usize, Option<Work>> {
+    let mut spans: BTreeMap<usize, Vec<(i64, i64)>> = BTreeMap::new();
+    for number in 0..checked.len() {
+        let Some(work) = checked[number].work.clone().filter(|_| chosen[number]) else { continue };
+        let Some(work) = backfill.assign(work, faults) else {
+            chosen[number] = false;
+            continue;
+        };
+        for child in graph.downstream(number).filter(|child| *child != number) {
+            let span = |work: &Work, role| backfill::span(role, work.common().window.as_ref()?);
+            match &checked[child].work {
+                Some(dependent) => span(dependent, &work.common().role)
+                    .into_iter()
+                    .for_each(|span| spans.entry(child).or_default().push(span)),
+                None => _ = spans.entry(child).or_default(),
+            }
+        }
+        checked[number].work = Some(work);
+    }
+    if faults.is_empty() && !chosen.contains(&true) {
+        let help = "select a job with `window` or `from.cursor`; `engine apply --full-refresh` loads any job again";
+        faults.push(Fault::general("no selected job has windows or a cursor", help));
+    }
+    let reopen = |(job, spans): (usize, _)| {
+        (job, checked[job].work.clone().map(|work| backfill::cast(work, Role::Reopen(spans))))
+    };
+    spans.into_iter().map(reopen).collect()
 }
 
 fn declare<'a>(documents: impl Iterator<Item = &'a Node>, schema: &Value, faults: &mut Vec<Fault>) -> Declared<'a> {
@@ -169,8 +211,6 @@ fn expect_map(node: &Node, what: &str, keys: &str, faults: &mut Vec<Fault>) {
     }
 }
 
-type Links<'a> = BTreeMap<&'a str, link::Resolved>;
-
 fn resolve_links<'a>(
     declared: &Declared<'a>,
     files: &[File],
@@ -178,75 +218,61 @@ fn resolve_links<'a>(
     scope: &Scope,
     connectors: &[Arc<dyn Connector>],
     faults: &mut Vec<Fault>,
-) -> (Links<'a>, HashMap<&'a str, Vec<Fault>>) {
+) -> (Links, HashMap<&'a str, Vec<Fault>>) {
     let schema = &schema["properties"]["links"]["additionalProperties"];
     let each = declared.links.iter().map(|entry| {
         let mut item = Item::new(&entry.value, scope);
         let base = files[entry.place.file].path.parent().filter(|folder| !folder.as_os_str().is_empty());
         let link = link::resolve(&entry.key, &mut item, schema, base.unwrap_or(Path::new(".")), connectors);
         faults.append(&mut item.faults);
-        ((entry.key.as_str(), link), (entry.key.as_str(), item.unset))
+        ((entry.key.clone(), link), (entry.key.as_str(), item.unset))
     });
     each.unzip()
 }
 
 fn resolve_jobs(
     declared: &Declared<'_>,
-    links: &Links<'_>,
-    schema: &Value,
+    context: &Arc<Context>,
     scope: &Scope,
-    all_parsed: bool,
     faults: &mut Vec<Fault>,
 ) -> Vec<Checked> {
-    let schema = &schema["properties"]["jobs"]["additionalProperties"];
     // Defaults are checked by themselves too, since every job may override the key that is wrong.
     for defaults in declared.defaults.values() {
-        let scope = Scope { job: Some("job".into()), ..scope.clone() };
+        let scope = Scope { in_defaults: true, ..scope.clone() };
         let mut item = Item::new(&defaults.value, &scope);
-        item.read::<JobKeys>(schema);
+        item.read::<JobKeys>(&context.schema);
         faults.append(&mut item.faults);
     }
-    let each = declared.jobs.iter().map(|entry| {
-        let mut node = Node { place: entry.place, ..entry.value.clone() };
-        if let Some(defaults) = declared.defaults.get(&entry.place.file) {
-            node.inherit(&defaults.value);
-        }
-        let scope = Scope { job: Some(entry.key.clone()), ..scope.clone() };
-        let mut item = Item::new(&node, &scope);
-        let mut keys: JobKeys = item.read(schema);
-        let parents = keys.depends_on.take().unwrap_or_default().into_iter();
-        let parents = parents.map(|parent| (parent.clone(), item.place_of_item("depends_on", &parent))).collect();
-        let (tags, state_id) =
-            (keys.tags.take().unwrap_or_default(), keys.state_id.clone().unwrap_or(entry.key.clone()));
-        let sides =
-            [keys.from.as_ref().and_then(|from| from.link.clone()), keys.to.as_ref().and_then(|to| to.link.clone())];
-        let job =
-            Resolver { name: &entry.key, item: &mut item, links, all_parsed }.job(keys).filter(|_| item.is_sound());
-        faults.append(&mut item.faults);
-        let links = sides.into_iter().flatten().collect();
-        Checked {
-            job,
-            place: entry.place,
-            target_place: item.place("to"),
-            parents,
-            tags,
-            state_id,
-            links,
-            unset: item.unset,
-        }
-    });
-    each.collect()
+    let each = declared
+        .jobs
+        .iter()
+        .flat_map(|entry| expand(entry, declared.defaults.get(&entry.place.file).copied(), scope, context, faults));
+    let checked: Vec<Checked> = each.collect();
+    let mut places = HashMap::new();
+    for job in &checked {
+        faults
+            .extend(places.insert(&job.name, job.place).map(|first| Fault::twice("job", &job.name, first, job.place)));
+    }
+    checked
 }
 
-fn connect(names: &[&str], jobs: &[Checked], all_parsed: bool, faults: &mut Vec<Fault>) -> Graph {
-    let numbers: HashMap<&str, usize> = names.iter().copied().zip(0..).collect();
+fn connect(jobs: &[Checked], all_parsed: bool, faults: &mut Vec<Fault>) -> Graph {
+    let names: Vec<&str> = jobs.iter().map(|job| job.name.as_str()).collect();
+    let mut numbers: HashMap<&str, Vec<usize>> = HashMap::new();
+    for (number, job) in jobs.iter().enumerate() {
+        [&job.name, &job.family].into_iter().for_each(|name| numbers.entry(name).or_default().push(number));
+    }
+    let patterns: Vec<&Checked> = jobs.iter().filter(|job| job.patterns.is_some()).collect();
     let mut edges = Vec::new();
     for (child, job) in jobs.iter().enumerate() {
         for (parent, place) in &job.parents {
-            match numbers.get(parent.as_str()) {
-                Some(parent) => edges.push((*parent, child)),
+            // To depend on one table of a pattern is to depend on them all.
+            let pattern =
+                || numbers.get(patterns.iter().find(|pattern| select::is_table_of(parent, pattern))?.name.as_str());
+            match numbers.get(parent.as_str()).or_else(pattern) {
+                Some(parents) => edges.extend(parents.iter().map(|parent| (*parent, child))),
                 None if all_parsed => {
-                    let candidates = if faults.len() < MOST_SUGGESTIONS { names } else { &[] };
+                    let candidates = if faults.len() < MOST_SUGGESTIONS { &names[..] } else { &[] };
                     let help = names::suggest(parent, candidates.iter().copied());
                     faults.push(Fault::at(*place, format!("unknown job `{parent}` in `depends_on`"), help));
                 }
@@ -263,43 +289,4 @@ fn connect(names: &[&str], jobs: &[Checked], all_parsed: bool, faults: &mut Vec<
         faults.push(Fault::at(place, message, "remove one of these `depends_on`"));
     }
     graph
-}
-
-/// Jobs that write one target must not share a mark, nor delete each other's rows.
-fn refuse_rivals(checked: &[Checked], graph: &Graph, faults: &mut Vec<Fault>) {
-    let mut writers: BTreeMap<_, Vec<(usize, &Job)>> = BTreeMap::new();
-    for (number, job) in
-        checked.iter().enumerate().filter_map(|(number, checked)| Some((number, checked.job.as_ref()?)))
-    {
-        writers.entry(job.to.address()).or_default().push((number, job));
-    }
-    for ((_, target), jobs) in writers {
-        let mut refuse = |first: usize, second: usize, message: String, help: String| {
-            faults.push(Fault {
-                also: Some(checked[first].target_place),
-                ..Fault::at(checked[second].target_place, message, help)
-            });
-        };
-        let replacer = jobs.iter().find(|(_, job)| job.to.mode == Mode::Replace);
-        let mut ids = HashMap::new();
-        for (number, job) in &jobs {
-            if let Some((first, other)) = ids.insert(job.state_id(), (*number, &job.name)) {
-                let message = format!("jobs `{other}` and `{}` would share one mark on `{target}`", job.name);
-                refuse(first, *number, message, "give each its own `state_id`".into());
-            }
-            if let Some((first, other)) = replacer.filter(|(first, _)| first != number)
-                && (job.to.mode == Mode::Replace || !graph.runs_before(*first, *number))
-            {
-                let message = format!(
-                    "job `{}` replaces `{target}`, and so could delete the rows of job `{}`",
-                    other.name, job.name
-                );
-                let help = format!(
-                    "give each job its own target, or let one that does not replace depend on `{}`",
-                    other.name
-                );
-                refuse(*first, *number, message, help);
-            }
-        }
-    }
 }

@@ -23,7 +23,7 @@ pub struct Manifest {
     pub links: Option<BTreeMap<String, LinkKeys>>,
     /// Settings for the jobs of this file, merged key by key.
     pub defaults: Option<JobKeys>,
-    /// What to move.
+    /// What to move, and what to run.
     pub jobs: Option<BTreeMap<String, JobKeys>>,
 }
 
@@ -50,6 +50,10 @@ pub struct LinkKeys {
     pub state_schema: Option<String>,
     /// How long a job waits for another run that writes its target, before it takes over. Default: `10min`.
     pub claim_timeout: Option<String>,
+    /// The zone of its zone-less columns, where that is not the server's.
+    pub timezone: Option<String>,
+    /// How far a mark stays behind where open transactions cannot be seen, as on a replica.
+    pub safety_lag: Option<String>,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -67,6 +71,77 @@ pub struct JobKeys {
     pub parallelism: Option<NonZeroU16>,
     /// The name that the job's mark is kept under, so that the job can be renamed. Default: its name.
     pub state_id: Option<String>,
+    /// The link on which `sql` runs.
+    pub link: Option<String>,
+    /// Statements to run instead of `from` and `to`, as one script or a list.
+    #[schemars(extend("format" = "sql"))]
+    pub sql: Option<Vec<String>>,
+    /// Cuts time into windows, and loads each once.
+    pub window: Option<WindowKeys>,
+    /// The job becomes one job an item, named `JOB.ITEM`, with `<< item >>`.
+    #[schemars(extend("format" = "free"))]
+    pub for_each: Option<Vec<Value>>,
+    /// Under `from.tables`: a table pattern to the job settings that differ for it.
+    #[schemars(extend("format" = "free"))]
+    pub overrides: Option<BTreeMap<String, Value>>,
+    /// Rows that may go to `_engine_rejects` before the job fails. Default: 0.
+    pub max_rejects: Option<u32>,
+    /// How often to try again after a passing fault, such as a lost connection or a deadlock. Default: 0.
+    pub retries: Option<u16>,
+    /// The longest that the job may take, such as `30min`.
+    pub timeout: Option<String>,
+    /// Such as `5000 rows/s` or `20 MiB/s`.
+    pub rate_limit: Option<String>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct WindowKeys {
+    /// The date or time that places a row in its window.
+    pub column: Option<String>,
+    /// A window's length, such as `1h`, `1d`, `1w` or `1mo`.
+    pub every: Option<String>,
+    /// When the first window starts, such as `2024-01-01 09:00`.
+    pub first: Option<String>,
+    /// The zone of the windows' edges. Default: the link's `timezone`, or else UTC.
+    pub timezone: Option<String>,
+    /// How long after its end a window is due. Default: at once.
+    pub delay: Option<String>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct HashKeys {
+    /// The columns that are loaded as HMAC-SHA256, in hex.
+    pub columns: Option<Vec<String>>,
+    /// Usually `<< env.NAME >>`.
+    pub key: Option<String>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct MetaKeys {
+    pub deleted_at: Option<String>,
+    pub valid_from: Option<String>,
+    pub valid_to: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum DeletePolicy {
+    #[default]
+    Ignore,
+    Delete,
+    Soft,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum NewColumns {
+    #[default]
+    Add,
+    Ignore,
+    Fail,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -79,16 +154,26 @@ pub struct FromKeys {
     /// One SELECT.
     #[schemars(extend("format" = "sql"))]
     pub query: Option<String>,
+    /// Patterns such as `public.*` and `!public.tmp_*`. The job becomes one job a table, named `JOB.SCHEMA.TABLE`.
+    pub tables: Option<Vec<String>>,
     /// A file, a folder or a glob, relative to the link.
     pub path: Option<String>,
     /// The columns to read. Default: all.
     pub columns: Option<Vec<String>>,
+    /// The columns not to read.
+    pub exclude_columns: Option<Vec<String>>,
+    /// Columns whose values are replaced by a keyed hash.
+    pub hash: Option<HashKeys>,
     /// A condition in the source's SQL.
     #[serde(rename = "where")]
     #[schemars(extend("format" = "sql"))]
     pub filter: Option<String>,
     /// A column that grows. Each run reads only the rows past the last run's highest value.
     pub cursor: Option<String>,
+    /// Where the first run begins.
+    pub start: Option<String>,
+    /// How much each run reads again: a duration, or a number for a cursor of numbers.
+    pub lookback: Option<String>,
     /// The column by which to cut the source into splits.
     pub split_by: Option<String>,
     /// Default: from the extension.
@@ -115,6 +200,20 @@ pub struct ToKeys {
     pub rename: Option<BTreeMap<String, String>>,
     /// Target name to target type, for a target that the engine creates.
     pub types: Option<BTreeMap<String, String>>,
+    /// What becomes of rows that are gone from the source. Default: `ignore`.
+    pub deletes: Option<DeletePolicy>,
+    /// Lets `deletes` remove every row when the source is empty.
+    pub allow_empty: Option<bool>,
+    /// Column to value: the part of a shared table that this job owns.
+    #[schemars(extend("format" = "free"))]
+    pub scope: Option<BTreeMap<String, Value>>,
+    /// New name to value.
+    #[schemars(extend("format" = "free"))]
+    pub add_columns: Option<BTreeMap<String, Value>>,
+    /// Other names for `deleted_at`, `valid_from` and `valid_to`.
+    pub meta_columns: Option<MetaKeys>,
+    /// What becomes of a column that the table lacks. Default: `add`.
+    pub on_new_column: Option<NewColumns>,
     /// Default: from the extension.
     pub format: Option<Format>,
     /// Default: from the extension.

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::fmt;
 use std::sync::{Arc, LazyLock};
 
-use engine_contract::{Error, Literal, Sql, SqlPart, names};
+use engine_contract::{Literal, SqlPart, names};
 use minijinja::value::{Object, ObjectRepr, ValueKind};
 use minijinja::{Environment, UndefinedBehavior, Value};
 
@@ -115,20 +115,37 @@ pub(crate) struct Scope {
     pub failed: Arc<BTreeMap<String, Failure>>,
     pub read_env: bool,
     pub run_id: String,
-    pub job: Option<String>,
+    /// Those of `job`, `item`, `schema` and `table` that have a value here.
+    pub own: BTreeMap<&'static str, Value>,
+    /// No job is at hand, so an expression with such a name has no value, and that is no fault.
+    pub in_defaults: bool,
 }
 
 #[derive(Debug, Clone)]
 pub struct Marks {
     pub last_run: Literal,
     pub this_run: Literal,
+    pub window: Option<WindowMarks>,
 }
 
-fn root(name: &str) -> &str {
+#[derive(Debug, Clone)]
+pub struct WindowMarks {
+    pub start: Literal,
+    pub end: Literal,
+    pub label: String,
+}
+
+impl Marks {
+    pub fn new(last_run: &Literal, this_run: &Literal) -> Self {
+        Self { last_run: last_run.clone(), this_run: this_run.clone(), window: None }
+    }
+}
+
+pub(crate) fn root(name: &str) -> &str {
     name.split('.').next().unwrap_or(name)
 }
 
-fn used_names(expression: &str) -> Result<HashSet<String>, Failure> {
+pub(crate) fn used_names(expression: &str) -> Result<HashSet<String>, Failure> {
     Ok(compile(expression)?.undeclared_variables(true))
 }
 
@@ -148,6 +165,11 @@ fn describe(expression: &str, error: &minijinja::Error) -> String {
 }
 
 impl Scope {
+    pub fn with(mut self, name: &'static str, value: impl Into<Value>) -> Self {
+        self.own.insert(name, value.into());
+        self
+    }
+
     pub fn evaluate(&self, expression: &str, marks: Option<&Marks>) -> Result<Value, Failure> {
         let compiled = compile(expression)?;
         let mut used: Vec<String> = compiled.undeclared_variables(true).into_iter().collect();
@@ -156,6 +178,7 @@ impl Scope {
         for name in &used {
             match (root(name), name.split('.').nth(1).unwrap_or_default()) {
                 ("vars", var) if self.failed.contains_key(var) => return Err(self.failed[var].clone()),
+                ("job" | "item" | "schema" | "table", _) if self.in_defaults => return Err(Failure::Reported),
                 ("env", variable) if !self.read_env => unset = Some(variable),
                 ("env", variable) if !variable.is_empty() && std::env::var(variable).is_err() => unset = Some(variable),
                 _ => {}
@@ -163,10 +186,14 @@ impl Scope {
         }
         let mut names = BTreeMap::from([("vars", self.vars.clone()), ("run_id", self.run_id.as_str().into())]);
         names.insert("env", Value::from_object(Env));
-        names.extend(self.job.as_deref().map(|job| ("job", job.into())));
-        if let Some(Marks { last_run, this_run }) = marks {
+        names.extend(self.own.clone());
+        if let Some(Marks { last_run, this_run, window }) = marks {
             let typed = |mark: &Literal| Value::from_object(Typed(SqlPart::Value(mark.clone())));
             names.extend([("last_run", typed(last_run)), ("this_run", typed(this_run))]);
+            if let Some(WindowMarks { start, end, label }) = window {
+                let parts = [("start", typed(start)), ("end", typed(end)), ("label", label.as_str().into())];
+                names.insert("window", BTreeMap::from(parts.map(|(name, value)| (name.to_owned(), value))).into());
+            }
         }
         let known: Vec<&str> = names.keys().copied().collect();
         let result = (self.read_env || unset.is_none()).then(|| compiled.eval(names));
@@ -188,12 +215,20 @@ impl Scope {
             let help = || names::suggest(var, declared.iter().map(String::as_str));
             return (!declared.iter().any(|name| name == var)).then(|| invalid(format!("unknown var `{var}`"), help()));
         }
+        if let Some(part) = name.strip_prefix("window.").map(root).filter(|_| known.contains(&"window")) {
+            let parts = ["start", "end", "label"];
+            return (!parts.contains(&part))
+                .then(|| invalid(format!("unknown name `{name}`"), names::suggest(part, parts)));
+        }
         let name = root(name);
         if known.contains(&name) || JINJA.globals().any(|(global, _)| global == name) {
             return None;
         }
         let help = match name {
-            "last_run" | "this_run" => "marks can be used only in `from.where` and `from.query`".into(),
+            "last_run" | "this_run" => "marks can be used only in SQL and in `to.add_columns`".into(),
+            "window" => "it needs the job's `window` key, and can be used only in SQL and in `to.add_columns`".into(),
+            "item" => "it needs the job's `for_each`".into(),
+            "schema" | "table" => "it needs `from.tables`".into(),
             _ if self.vars.get_attr(name).is_ok_and(|var| !var.is_undefined()) => {
                 format!("did you mean `vars.{name}`?")
             }
@@ -234,7 +269,7 @@ pub(crate) fn too_large() -> Failure {
     invalid(format!("a template gives more than {} MiB or {MOST_ITEMS} items", LONGEST_RESULT >> 20), "make it smaller")
 }
 
-fn literal(value: &Value) -> Result<Literal, Failure> {
+pub(crate) fn literal(value: &Value) -> Result<Literal, Failure> {
     if let Some(Typed(SqlPart::Value(mark))) = value.downcast_object_ref() {
         return Ok(mark.clone());
     }
@@ -253,7 +288,7 @@ fn literal(value: &Value) -> Result<Literal, Failure> {
     }
 }
 
-fn sql_part(value: &Value) -> Result<SqlPart, Failure> {
+pub(crate) fn sql_part(value: &Value) -> Result<SqlPart, Failure> {
     match (value.downcast_object_ref(), value.kind(), value.try_iter()) {
         (Some(Typed(part)), ..) => Ok(part.clone()),
         (_, ValueKind::Seq | ValueKind::Iterable, Ok(items)) => {
@@ -262,102 +297,5 @@ fn sql_part(value: &Value) -> Result<SqlPart, Failure> {
             if items.len() > MOST_ITEMS { Err(too_large()) } else { Ok(SqlPart::List(items)) }
         }
         _ => literal(value).map(SqlPart::Value),
-    }
-}
-
-/// SQL whose expressions are evaluated, all but those that wait for the marks.
-#[derive(Debug, Clone)]
-pub struct SqlTemplate {
-    slots: Vec<Slot>,
-    scope: Scope,
-}
-
-#[derive(Debug, Clone)]
-enum Slot {
-    Fixed(SqlPart),
-    /// It differs from run to run, or when the job is renamed.
-    Late {
-        expression: String,
-        last_run: bool,
-        this_run: bool,
-    },
-}
-
-impl SqlTemplate {
-    /// Also gives what went wrong, since one bad expression should not hide the next.
-    pub(crate) fn compile(text: &str, scope: &Scope) -> (Self, Vec<Failure>) {
-        let sample = Marks { last_run: Literal::Instant(0), this_run: Literal::Instant(0) };
-        let (mut slots, mut failures) = (Vec::new(), Vec::new());
-        for piece in pieces(text).map_err(|failure| failures.push(failure)).unwrap_or_default() {
-            let expression = match piece {
-                Piece::Text(text) => {
-                    slots.push(Slot::Fixed(SqlPart::Text(text.into())));
-                    continue;
-                }
-                Piece::Expression(expression) => expression,
-            };
-            let used = used_names(expression).unwrap_or_default();
-            let uses = |wanted: &str| used.iter().any(|name| root(name) == wanted);
-            let part = scope.evaluate(expression, Some(&sample)).and_then(|value| sql_part(&value));
-            let part = part.map_err(|failure| failures.push(failure)).unwrap_or(SqlPart::Value(Literal::Null));
-            slots.push(match ["last_run", "this_run", "run_id", "job"].into_iter().any(uses) {
-                true => {
-                    Slot::Late { expression: expression.into(), last_run: uses("last_run"), this_run: uses("this_run") }
-                }
-                false => Slot::Fixed(part),
-            });
-        }
-        (Self { slots, scope: scope.clone() }, failures)
-    }
-
-    pub fn render(&self, marks: &Marks) -> Result<Sql, Error> {
-        let parts = self.slots.iter().map(|slot| match slot {
-            Slot::Fixed(part) => Ok(part.clone()),
-            Slot::Late { expression, .. } => {
-                let part = self.scope.evaluate(expression, Some(marks)).and_then(|value| sql_part(&value));
-                part.map_err(|_| Error::new(format!("cannot evaluate `{expression}` with this run's marks")))
-            }
-        });
-        parts.collect::<Result<_, _>>().map(Sql)
-    }
-
-    pub fn uses_last_run(&self) -> bool {
-        self.slots.iter().any(|slot| matches!(slot, Slot::Late { last_run: true, .. }))
-    }
-
-    pub fn uses_this_run(&self) -> bool {
-        self.slots.iter().any(|slot| matches!(slot, Slot::Late { this_run: true, .. }))
-    }
-
-    /// Whether `this_run` takes part in a comparison, and is not merely selected or in a comment.
-    pub(crate) fn compares_this_run(&self) -> bool {
-        let text = |index: Option<usize>| match index.and_then(|index| self.slots.get(index)) {
-            Some(Slot::Fixed(SqlPart::Text(text))) => text.to_lowercase(),
-            _ => String::new(),
-        };
-        let mut positions =
-            (0..self.slots.len()).filter(|at| matches!(self.slots[*at], Slot::Late { this_run: true, .. }));
-        positions.any(|at| {
-            let (before, after) = (text(at.checked_sub(1)), text(Some(at + 1)));
-            let commented = before.rsplit('\n').next().is_some_and(|line| line.contains("--"));
-            let clause = after.split([',', '\n']).next().unwrap_or_default().split(" and ").next().unwrap_or_default();
-            let below = before
-                .rfind('<')
-                .is_some_and(|sign| !before[sign..].contains('>') && !before[sign..].contains(" and "));
-            let between = before.split_whitespace().any(|word| word == "and")
-                && (0..at).any(|earlier| text(Some(earlier)).contains("between"));
-            !commented && (below || between || (clause.contains('>') && !clause.contains(" from ")))
-        })
-    }
-
-    /// What it reads, the same from run to run and however its lines are broken.
-    pub fn fingerprint(&self) -> String {
-        let words = self.slots.iter().map(|slot| match slot {
-            Slot::Fixed(SqlPart::Text(text)) | Slot::Late { expression: text, .. } => text.split_whitespace().collect(),
-            Slot::Fixed(SqlPart::Identifier(name)) => name.clone(),
-            Slot::Fixed(SqlPart::Value(value)) => value.to_string(),
-            Slot::Fixed(SqlPart::List(values)) => values.iter().map(|value| format!("{value},")).collect(),
-        });
-        words.collect()
     }
 }

@@ -29,7 +29,7 @@ pub(crate) fn render(text: &str, scope: &Scope) -> Result<Value, Failure> {
     }
 }
 
-fn value(node: &Node, scope: &Scope) -> Result<Value, (Place, Failure)> {
+pub(crate) fn value(node: &Node, scope: &Scope) -> Result<Value, (Place, Failure)> {
     Ok(match &node.data {
         Data::Null => ().into(),
         Data::Bool(flag) => (*flag).into(),

@@ -5,11 +5,12 @@
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use engine_contract::handoff::{self, Budget, Sender};
+use engine_contract::handoff::{self, Sender};
 use engine_contract::{Error, ErrorKind, Link, Loader, Notes, Reader, Result, Token};
 use tokio::task::JoinSet;
 
 use crate::pump::{both, guarded, pump};
+use crate::relay::Context;
 use crate::resources::Permits;
 use crate::task::{Done, Task};
 
@@ -19,7 +20,7 @@ pub(crate) struct Executor {
     pub to: Arc<dyn Link>,
     pub snapshot: Token,
     pub staging: Option<Token>,
-    pub budget: Budget,
+    pub context: Context,
     pub notes: Notes,
 }
 
@@ -31,18 +32,18 @@ impl Queue {
         self.0.lock().unwrap_or_else(PoisonError::into_inner).pop_front()
     }
 
-    async fn load_each(&self, reader: &mut dyn Reader, loader: &mut dyn Loader, budget: &Budget) -> Result<Done> {
+    async fn load_each(&self, reader: &mut dyn Reader, loader: &mut dyn Loader, context: &Context) -> Result<Done> {
         let mut done = Done::default();
         while let Some(task) = self.next() {
-            done.add(task.run(reader, loader, budget).await?);
+            done.add(task.run(reader, loader, context).await?);
         }
         Ok(done)
     }
 
-    async fn send_each(&self, reader: &mut dyn Reader, mut out: Sender) -> Result<Done> {
+    async fn send_each(&self, reader: &mut dyn Reader, mut out: Sender, context: &Context) -> Result<Done> {
         let mut done = Done::default();
         while let Some(task) = self.next() {
-            done.sifted.add(task.extract(reader, &mut out).await?);
+            done.sifted.add(task.extract(reader, &mut out, context).await?);
         }
         out.end().await.map(|()| done)
     }
@@ -59,7 +60,7 @@ impl Executor {
     ) -> Result<Done> {
         let layout = tasks[0].layout.clone();
         let queue = Queue(Arc::new(Mutex::new(tasks.into())));
-        let (sender, receiver) = handoff::channel(&self.budget);
+        let (sender, receiver) = handoff::channel(&self.context.budget);
         let mut others = JoinSet::new();
         for permits in lanes {
             let lane = self.clone().lane(queue.clone(), sender.fork());
@@ -69,9 +70,9 @@ impl Executor {
             }));
         }
         let (mut done, others) = if self.staging.is_some() {
-            both(queue.load_each(reader, loader, &self.budget), gather(others)).await?
+            both(queue.load_each(reader, loader, &self.context), gather(others)).await?
         } else {
-            let extract = both(queue.send_each(reader, sender), gather(others));
+            let extract = both(queue.send_each(reader, sender, &self.context), gather(others));
             let ((mut own, others), receipt, rows) =
                 pump(extract, receiver, async |input| loader.load(&layout, input).await).await?;
             (own.receipts, own.rows_read) = (vec![receipt], rows);
@@ -87,13 +88,13 @@ impl Executor {
         let (reader, done) = match &self.staging {
             Some(staging) => {
                 let (mut reader, mut loader) = both(reader, self.to.loader(staging, self.notes.clone())).await?;
-                let done = queue.load_each(reader.as_mut(), loader.as_mut(), &self.budget).await?;
+                let done = queue.load_each(reader.as_mut(), loader.as_mut(), &self.context).await?;
                 loader.close().await;
                 (reader, done)
             }
             None => {
                 let mut reader = reader.await?;
-                let done = queue.send_each(reader.as_mut(), shared).await?;
+                let done = queue.send_each(reader.as_mut(), shared, &self.context).await?;
                 (reader, done)
             }
         };

@@ -2,16 +2,25 @@
 //!
 //! The runtime names no driver: it knows connectors only through the contract.
 
+mod careful;
 mod columns;
+mod evolution;
 mod executor;
+mod family;
 mod job;
+mod mapping;
 mod marks;
+mod protocol;
 mod pump;
+mod recipe;
+mod relay;
 mod report;
 mod resources;
 mod schedule;
+mod script;
 mod sieve;
 mod task;
+mod transfer;
 
 pub use report::{JobReport, Status};
 pub use resources::LEAST_MEMORY;

@@ -1,5 +1,6 @@
 //! What became of each job.
 
+use engine_contract::Error;
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -15,11 +16,18 @@ pub enum Status {
 pub struct JobReport {
     pub name: String,
     pub status: Status,
-    /// Rows that left the source. It is 0 for a job that failed before it had read them all.
+    /// Rows that left the source. A read that failed before its last row counts for nothing.
     pub rows_read: u64,
-    /// Rows inserted or updated in the target. It is 0 unless the job succeeded.
+    /// Rows inserted or updated in the target. A job that failed has only those of the windows that it committed.
     pub rows_written: u64,
+    /// Rows that went to `_engine_rejects`.
     pub rows_rejected: u64,
+    /// Rows that `to.deletes` removed, stamped or closed.
+    pub rows_deleted: u64,
+    /// Under `update`: rows whose key the target lacks.
+    pub rows_unmatched: u64,
+    /// The windows that were loaded.
+    pub windows: u64,
     pub splits: usize,
     pub seconds: f64,
     pub error: Option<String>,
@@ -37,12 +45,19 @@ impl JobReport {
             rows_read: 0,
             rows_written: 0,
             rows_rejected: 0,
+            rows_deleted: 0,
+            rows_unmatched: 0,
+            windows: 0,
             splits: 0,
             seconds: 0.0,
             error: None,
             reason: None,
             warnings: Vec::new(),
         }
+    }
+
+    pub(crate) fn fail(&mut self, error: Error) {
+        (self.status, self.error) = (Status::Failed, Some(error.context(format!("job `{}`", self.name)).to_string()));
     }
 
     pub(crate) fn skipped(name: &str, reason: String) -> Self {

@@ -73,11 +73,11 @@ impl Resources {
     }
 
     pub async fn first_lane(&self, job: &Job) -> Permits {
-        let mut permits = Vec::new();
-        for (semaphore, count) in self.needs(job, true) {
-            permits.extend(semaphore.acquire_many_owned(count).await.ok());
-        }
-        permits
+        take(self.needs(job, true)).await
+    }
+
+    pub async fn connections(&self, link: &str, count: u32) -> Permits {
+        take(vec![(self.links[link].connections.clone(), count)]).await
     }
 
     /// Up to `count` more lanes. Those that the user asked for are not limited by the cores.
@@ -88,4 +88,12 @@ impl Resources {
             |_| needs.iter().map(|(semaphore, count)| semaphore.clone().try_acquire_many_owned(*count).ok()).collect();
         (0..count).map_while(lane).collect()
     }
+}
+
+async fn take(needs: Vec<(Arc<Semaphore>, u32)>) -> Permits {
+    let mut permits = Vec::new();
+    for (semaphore, count) in needs {
+        permits.extend(semaphore.acquire_many_owned(count).await.ok());
+    }
+    permits
 }

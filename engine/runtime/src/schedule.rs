@@ -1,17 +1,21 @@
 //! Starts each job as soon as its parents have committed, and skips what depends on a failure.
 
-use std::collections::{BTreeSet, HashMap};
+use std::cell::RefCell;
+use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Instant;
 
-use engine_manifest::Project;
+use engine_manifest::{Project, Work};
+use futures_util::StreamExt;
 use futures_util::future::join_all;
-use tokio::task::JoinSet;
+use futures_util::stream::FuturesUnordered;
+use tokio::sync::{Mutex, Semaphore};
 use tokio_util::sync::CancellationToken;
 
-use crate::job::{self, Run, Start};
+use crate::job::{self, Ended, Run, Start};
 use crate::resources::Resources;
-use crate::{JobReport, Status};
+use crate::{JobReport, Status, family};
+
+const INTERRUPTED: &str = "the run was interrupted";
 
 #[derive(Debug, Clone)]
 pub struct Settings {
@@ -38,101 +42,127 @@ pub async fn apply(
     let resources = Resources::new(&project.links, settings.memory);
     let most = settings.jobs.unwrap_or((resources.cores * 2).clamp(4, 16));
     let run = Arc::new(Run { project, settings, resources, cancel });
-    let mut board = Board::new(&run.project);
-    let mut running = JoinSet::new();
-    loop {
-        while running.len() < most && !run.cancel.is_cancelled() {
-            let Some(start) = board.start_next(run.settings.full_refresh) else { break };
-            tell(Event::Started(&run.project.jobs[start.job].name));
-            let run = run.clone();
-            running.spawn(async move { (start.job, job::run(&run, start).await) });
-        }
-        // A job catches its own panics, and nothing aborts one.
-        let Some(Ok((job, report))) = running.join_next().await else { break };
-        board.end(job, report, &mut tell);
-    }
+    let dispatcher = Dispatcher {
+        run: run.clone(),
+        slots: Semaphore::new(most.min(Semaphore::MAX_PERMITS)),
+        targets: RefCell::default(),
+        tell: RefCell::new(&mut tell),
+    };
+    let reports = dispatcher.all().await;
     join_all(run.project.links.values().map(|link| link.link.close())).await;
-    let reports = board.reports.into_iter().zip(&run.project.jobs).map(|(report, job)| {
-        report.unwrap_or_else(|| {
-            let report = JobReport::skipped(&job.name, "the run was interrupted".into());
-            tell(Event::Ended(&report));
-            report
-        })
-    });
-    reports.collect()
+    reports
 }
 
-/// Which jobs wait, are ready, or have ended.
-struct Board<'a> {
-    project: &'a Project,
-    reports: Vec<Option<JobReport>>,
-    parents_left: Vec<usize>,
-    ready: BTreeSet<usize>,
-    ready_since: Vec<Instant>,
-    /// Jobs that write one target take turns, since they would only wait for each other's lock.
-    targets: HashMap<(String, String), Turns>,
+/// Jobs that write one target take turns, since they would only wait for each other's lock. The flag says that one of
+/// them has emptied it, so that under `--full-refresh` the others must not.
+type Turn = Arc<Mutex<bool>>;
+
+/// Lets jobs start, in the order in which they became ready.
+pub(crate) struct Dispatcher<'a> {
+    pub run: Arc<Run>,
+    slots: Semaphore,
+    targets: RefCell<HashMap<(String, String), Turn>>,
+    tell: RefCell<&'a mut dyn FnMut(Event<'_>)>,
 }
 
-#[derive(Default)]
-struct Turns {
-    busy: bool,
-    queued: Vec<usize>,
-    /// A job of this run has emptied the target, so under `--full-refresh` the others must not.
-    refreshed: bool,
-}
+impl Dispatcher<'_> {
+    pub fn tell(&self, event: Event<'_>) {
+        self.tell.borrow_mut()(event);
+    }
 
-impl<'a> Board<'a> {
-    fn new(project: &'a Project) -> Self {
-        let count = project.jobs.len();
-        let parents_left: Vec<usize> = (0..count).map(|job| project.graph.parents(job).count()).collect();
-        let ready = (0..count).filter(|job| parents_left[*job] == 0).collect();
-        Self {
-            project,
-            reports: vec![None; count],
-            parents_left,
-            ready,
-            ready_since: vec![Instant::now(); count],
-            targets: HashMap::new(),
+    async fn all(&self) -> Vec<JobReport> {
+        let Project { jobs, reopened, .. } = &self.run.project;
+        // A backfill that is killed must not leave the windows that depend on it counted as done.
+        let mut reports = self.reopen(reopened.iter()).await;
+        if reports.iter().any(|report| report.status == Status::Failed) {
+            let reason = "the windows that depend on it could not be made due again";
+            reports.extend(jobs.iter().map(|work| self.skip(&work.common().name, reason.into()).report));
+            return reports;
         }
+        reports = self.graph().await;
+        // Another run may have loaded them in the meantime.
+        let left_out = |work: &&Work| jobs.iter().all(|job| job.common().name != work.common().name);
+        reports.extend(self.reopen(reopened.iter().filter(left_out).filter(|_| !self.run.cancel.is_cancelled())).await);
+        reports
     }
 
-    fn turns(&mut self, job: usize) -> &mut Turns {
-        self.targets.entry(self.project.jobs[job].to.address()).or_default()
+    /// Returns the reports of those that did not succeed.
+    async fn reopen(&self, jobs: impl Iterator<Item = &Work>) -> Vec<JobReport> {
+        let ended = join_all(jobs.map(|work| self.node(work, Start::now(None)))).await;
+        ended
+            .into_iter()
+            .flatten()
+            .map(|ended| ended.report)
+            .filter(|report| report.status != Status::Succeeded)
+            .collect()
     }
 
-    fn start_next(&mut self, full_refresh: bool) -> Option<Start> {
-        loop {
-            let job = self.ready.pop_first()?;
-            let ready_since = self.ready_since[job];
-            let turns = self.turns(job);
-            if !std::mem::replace(&mut turns.busy, true) {
-                return Some(Start { job, ready_since, empty_first: full_refresh && !turns.refreshed });
-            }
-            turns.queued.push(job);
-        }
-    }
-
-    fn end(&mut self, job: usize, report: JobReport, tell: &mut impl FnMut(Event<'_>)) {
-        let project = self.project;
-        let succeeded = report.status == Status::Succeeded;
-        tell(Event::Ended(&report));
-        self.reports[job] = Some(report);
-        let turns = self.turns(job);
-        (turns.busy, turns.refreshed) = (false, turns.refreshed || succeeded);
-        let queued = std::mem::take(&mut turns.queued);
-        self.ready.extend(queued);
-
-        let mut children: Vec<usize> = project.graph.children(job).collect();
-        while let Some(child) = children.pop() {
-            if succeeded {
-                self.parents_left[child] -= 1;
-                self.ready_since[child] = Instant::now();
-                self.ready.extend((self.parents_left[child] == 0).then_some(child));
-            } else if self.reports[child].is_none() {
-                let reason = format!("it depends on `{}`, which failed", project.jobs[job].name);
-                tell(Event::Ended(self.reports[child].insert(JobReport::skipped(&project.jobs[child].name, reason))));
-                children.extend(project.graph.children(child));
+    async fn graph(&self) -> Vec<JobReport> {
+        let Project { jobs, graph, .. } = &self.run.project;
+        let mut ended: Vec<Option<Vec<Ended>>> = jobs.iter().map(|_| None).collect();
+        let mut parents_left: Vec<usize> = (0..jobs.len()).map(|job| graph.parents(job).count()).collect();
+        let start = |job: usize, start: Start| async move { (job, self.node(&jobs[job], start).await) };
+        let first = Start::now(None);
+        let mut running: FuturesUnordered<_> =
+            (0..jobs.len()).filter(|job| parents_left[*job] == 0).map(|job| start(job, first.clone())).collect();
+        while let Some((job, reports)) = running.next().await {
+            let reason = reports.iter().map(|ended| &ended.report).find(|report| report.status != Status::Succeeded);
+            let reason = reason.map(|report| {
+                report.reason.clone().unwrap_or_else(|| format!("it depends on `{}`, which failed", report.name))
+            });
+            ended[job] = Some(reports);
+            let mut children: Vec<usize> = graph.children(job).collect();
+            while let Some(child) = children.pop() {
+                match &reason {
+                    _ if ended[child].is_some() => {}
+                    Some(reason) => {
+                        ended[child] = Some(vec![self.skip(&jobs[child].common().name, reason.clone())]);
+                        children.extend(graph.children(child));
+                    }
+                    None if parents_left[child] > 1 => parents_left[child] -= 1,
+                    None => {
+                        let parents = graph.parents(child).flat_map(|parent| ended[parent].iter().flatten());
+                        running.push(start(child, Start::now(parents.filter_map(|parent| parent.horizon).min())));
+                    }
+                }
             }
         }
+        ended.into_iter().flatten().flatten().map(|ended| ended.report).collect()
+    }
+
+    async fn node(&self, work: &Work, start: Start) -> Vec<Ended> {
+        match work {
+            Work::Tables(pattern) => family::run(self, pattern, start).await,
+            _ => vec![self.finish(self.attempt(work.clone(), start).await)],
+        }
+    }
+
+    /// Runs a job when its turn has come.
+    pub async fn attempt(&self, work: Work, mut start: Start) -> Ended {
+        let (run, name) = (self.run.clone(), work.common().name.clone());
+        let to = if let Work::Move(job) = &work { Some(&job.to) } else { None };
+        let turn = to.map(|to| self.targets.borrow_mut().entry(to.address()).or_default().clone()).unwrap_or_default();
+        let mut emptied = turn.lock().await;
+        let _slot = self.slots.acquire().await;
+        if run.cancel.is_cancelled() {
+            return JobReport::skipped(&name, INTERRUPTED.into()).into();
+        }
+        let shares = to.is_some_and(|to| to.scope.is_empty()) && start.ahead_without.is_none();
+        start.empty_first = run.settings.full_refresh && !(shares && *emptied);
+        self.tell(Event::Started(&name));
+        // A job catches its own panics, and nothing aborts one.
+        let ended = tokio::spawn(async move { job::run(&run, &work, start).await }).await;
+        let ended = ended.unwrap_or_else(|_| JobReport::new(&name, Status::Failed).into());
+        *emptied |= shares && ended.report.status == Status::Succeeded;
+        ended
+    }
+
+    pub fn finish(&self, ended: Ended) -> Ended {
+        self.tell(Event::Ended(&ended.report));
+        ended
+    }
+
+    pub fn skip(&self, job: &str, reason: String) -> Ended {
+        self.finish(JobReport::skipped(job, reason).into())
     }
 }

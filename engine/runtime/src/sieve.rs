@@ -5,15 +5,14 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use engine_contract::handoff::{self, Sender};
-use engine_contract::{Batch, BatchBuilder, Cells, Layout, Read, Reader, Result};
+use engine_contract::{Batch, BatchBuilder, Cells, Layout, Result};
 use serde::{Deserialize, Serialize};
 
-use crate::pump::pump;
-
-/// Positions are among the read's columns, which begin with those of the task.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+/// Positions are among the read's columns, which begin with those of `layout`.
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Sieve {
+    /// What the rows that pass are converted to.
+    pub layout: Arc<Layout>,
     /// The hashes of the rows that are loaded, one for each, over the columns `known_by`.
     pub known: Vec<u64>,
     pub known_by: Vec<usize>,
@@ -30,6 +29,8 @@ pub(crate) struct Sifted {
     pub vanished: usize,
     /// Rows that were not known, of a sieve that knew some.
     pub strangers: usize,
+    /// Rows that left the source and never reached the handoff, as rejects.
+    pub set_aside: u64,
 }
 
 impl Sifted {
@@ -37,64 +38,52 @@ impl Sifted {
         self.remembered.extend(other.remembered);
         self.vanished += other.vanished;
         self.strangers += other.strangers;
+        self.set_aside += other.set_aside;
     }
 }
 
-fn hash(cells: &[Cells<'_>], by: &[usize], row: usize, scratch: &mut Vec<u8>) -> u64 {
-    scratch.clear();
-    by.iter().for_each(|column| cells[*column].write_identity(row, scratch));
-    xxhash_rust::xxh3::xxh3_64(scratch)
+/// A sieve at work.
+pub(crate) struct Sifter<'a> {
+    sieve: &'a Sieve,
+    seed: u64,
+    unmet: HashMap<u64, usize>,
+    sifted: Sifted,
 }
 
-impl Sieve {
-    pub async fn extract(
-        &self,
-        reader: &mut dyn Reader,
-        read: &Read,
-        layout: &Arc<Layout>,
-        out: &mut Sender,
-    ) -> Result<Sifted> {
-        let (mut raw, receiver) = handoff::channel(out.budget());
-        let extract = async move {
-            reader.extract(read, &mut raw).await?;
-            raw.end().await
+impl<'a> Sifter<'a> {
+    pub fn new(sieve: &'a Sieve, seed: u64) -> Self {
+        let mut unmet = HashMap::new();
+        sieve.known.iter().for_each(|hash| *unmet.entry(*hash).or_default() += 1);
+        Self { sieve, seed, unmet, sifted: Sifted::default() }
+    }
+
+    pub fn sift(&mut self, mut batch: Batch, raw: &Layout) -> Result<Batch> {
+        let Self { sieve, seed, unmet, sifted } = self;
+        let (rejects, cells) = (std::mem::take(&mut batch.rejects), batch.cells(raw)?);
+        let (mut builder, mut scratch) = (BatchBuilder::new(&sieve.layout, batch.rows), Vec::new());
+        let mut hash = |cells: &[Cells<'_>], by: &[usize], row: usize| {
+            scratch.clear();
+            by.iter().for_each(|column| cells[*column].write_identity(row, &mut scratch));
+            xxhash_rust::xxh3::xxh3_64_with_seed(&scratch, *seed)
         };
-        let (mut sifted, mut unmet) = (Sifted::default(), HashMap::<u64, usize>::new());
-        self.known.iter().for_each(|hash| *unmet.entry(*hash).or_default() += 1);
-        pump(extract, receiver, async |input| {
-            while let Some(parcel) = input.next().await? {
-                let passed = self.sift(&parcel.batch, &read.layout, layout, &mut unmet, &mut sifted)?;
-                drop(parcel);
-                out.send(passed).await?;
-            }
-            Ok(())
-        })
-        .await?;
-        Ok(Sifted { vanished: unmet.values().sum(), ..sifted })
-    }
-
-    fn sift(
-        &self,
-        batch: &Batch,
-        raw: &Layout,
-        layout: &Arc<Layout>,
-        unmet: &mut HashMap<u64, usize>,
-        sifted: &mut Sifted,
-    ) -> Result<Batch> {
-        let cells = batch.cells(raw)?;
-        let (mut builder, mut scratch) = (BatchBuilder::new(layout, batch.rows), Vec::new());
         for row in 0..batch.rows {
-            sifted.remembered.extend(self.remember_by.as_ref().map(|by| hash(&cells, by, row, &mut scratch)));
-            if let Some(left @ 1..) = unmet.get_mut(&hash(&cells, &self.known_by, row, &mut scratch)) {
+            sifted.remembered.extend(sieve.remember_by.as_ref().map(|by| hash(&cells, by, row)));
+            if let Some(left @ 1..) = unmet.get_mut(&hash(&cells, &sieve.known_by, row)) {
                 *left -= 1;
                 continue;
             }
-            sifted.strangers += usize::from(!self.known.is_empty());
-            if !self.closed {
-                (0..layout.fields.len()).for_each(|column| builder.push_rare(column, cells[column].get(row)));
+            sifted.strangers += usize::from(!sieve.known.is_empty());
+            if !sieve.closed {
+                (0..sieve.layout.fields.len()).for_each(|column| builder.push_rare(column, cells[column].get(row)));
                 builder.end_row()?;
             }
         }
-        builder.finish()
+        let mut passed = builder.finish()?;
+        passed.rejects.extend(rejects);
+        Ok(passed)
+    }
+
+    pub fn finish(self) -> Sifted {
+        Sifted { vanished: self.unmet.values().sum(), ..self.sifted }
     }
 }

@@ -2,11 +2,13 @@
 
 use std::sync::Arc;
 
-use engine_contract::handoff::{self, Budget, Sender};
+use engine_contract::handoff::{self, Sender};
 use engine_contract::{Layout, Loader, Read, Reader, Receipt, Result};
 use serde::{Deserialize, Serialize};
 
 use crate::pump::pump;
+use crate::recipe::Recipe;
+use crate::relay::Context;
 use crate::sieve::{Sieve, Sifted};
 
 /// Reads whose rows go to one loader, and end in one receipt.
@@ -20,6 +22,7 @@ pub(crate) struct Task {
 pub(crate) struct Step {
     pub read: Read,
     pub sieve: Option<Sieve>,
+    pub recipe: Option<Recipe>,
 }
 
 /// What finished tasks have to show.
@@ -39,21 +42,18 @@ impl Done {
 }
 
 impl Task {
-    pub async fn extract(&self, reader: &mut dyn Reader, out: &mut Sender) -> Result<Sifted> {
+    pub async fn extract(&self, reader: &mut dyn Reader, out: &mut Sender, context: &Context) -> Result<Sifted> {
         let mut sifted = Sifted::default();
-        for Step { read, sieve } in &self.steps {
-            match sieve {
-                Some(sieve) => sifted.add(sieve.extract(reader, read, &self.layout, out).await?),
-                None => reader.extract(read, out).await?,
-            }
+        for step in &self.steps {
+            sifted.add(context.extract(step, reader, out).await?);
         }
         Ok(sifted)
     }
 
-    pub async fn run(&self, reader: &mut dyn Reader, loader: &mut dyn Loader, budget: &Budget) -> Result<Done> {
-        let (mut sender, receiver) = handoff::channel(budget);
+    pub async fn run(&self, reader: &mut dyn Reader, loader: &mut dyn Loader, context: &Context) -> Result<Done> {
+        let (mut sender, receiver) = handoff::channel(&context.budget);
         let extract = async move {
-            let sifted = self.extract(reader, &mut sender).await?;
+            let sifted = self.extract(reader, &mut sender, context).await?;
             sender.end().await.map(|()| sifted)
         };
         let (sifted, receipt, rows_read) =

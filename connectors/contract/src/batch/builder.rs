@@ -2,11 +2,10 @@
 
 use std::sync::Arc;
 
-use arrow_array::RecordBatch;
-use arrow_schema::Schema;
+use arrow_array::{ArrayRef, BooleanArray};
 
 use super::column::ColumnBuilder;
-use super::{Batch, Cells, Layout};
+use super::{Batch, Cells, Layout, Reject, unbuilt};
 use crate::{Error, Field, NulBytes, Refusal, Result, Type, Value, ZeroDates};
 
 /// Push one value into each column, then call [`BatchBuilder::end_row`].
@@ -20,9 +19,14 @@ pub struct BatchBuilder {
     refused: Vec<Refused>,
 }
 
+const HIDDEN: &str = "***";
+
 struct Refused {
+    row: usize,
     column: usize,
-    value: String,
+    shown: String,
+    /// The whole value, for a reject.
+    text: Option<String>,
     refusal: Refusal,
 }
 
@@ -33,26 +37,47 @@ impl BatchBuilder {
         Self { layout: layout.clone(), columns, rows: 0, refused: Vec::new() }
     }
 
+    /// Only the common cases are inlined. They take a value's parts in registers, where a whole one goes through memory.
     #[inline(always)]
     pub fn push(&mut self, column: usize, value: Value<'_>) {
-        if let Err(refusal) = self.columns[column].push(value) {
-            self.refuse(column, value, refusal);
+        let builder = &mut self.columns[column];
+        let taken = match value {
+            Value::Int(number) => builder.take_number(number.into(), 0),
+            Value::Decimal { units, scale } => builder.take_number(units, scale),
+            Value::Float64(number) => builder.take_float(number),
+            Value::Text(text) => builder.take_text(text.as_bytes()),
+            Value::Number(digits) => builder.take_digits(digits.as_bytes()),
+            Value::Date(days) => builder.take_date(days),
+            Value::Timestamp(micros) | Value::Instant(micros) => builder.take_moment(micros),
+            _ => None,
+        };
+        if taken.is_none() {
+            self.push_rare(column, value);
         }
     }
 
     /// Pushes bytes that should be text. Those that are not fit only a column of bytes.
     #[inline(always)]
     pub fn push_text(&mut self, column: usize, bytes: &[u8]) {
-        match str::from_utf8(bytes) {
-            Ok(text) => self.push(column, Value::Text(text)),
-            Err(_) => self.push_rare(column, Value::Bytes(bytes)),
+        if self.columns[column].take_text(bytes).is_none() {
+            self.push_rare(column, str::from_utf8(bytes).map_or(Value::Bytes(bytes), Value::Text));
+        }
+    }
+
+    /// Pushes a decimal that is written in ASCII.
+    #[inline(always)]
+    pub fn push_digits(&mut self, column: usize, digits: &[u8]) {
+        if self.columns[column].take_digits(digits).is_none() {
+            self.push_rare(column, str::from_utf8(digits).map_or(Value::Bytes(digits), Value::Number));
         }
     }
 
     /// The same as `push`, without growing the caller's hot loop.
     #[inline(never)]
     pub fn push_rare(&mut self, column: usize, value: Value<'_>) {
-        self.push(column, value);
+        if let Err(refusal) = self.columns[column].push(value) {
+            self.refuse(column, value, refusal);
+        }
     }
 
     /// Stands in for a push, when the source itself finds that the value cannot be delivered.
@@ -77,15 +102,20 @@ impl BatchBuilder {
             None => {}
         }
         builder.push_null();
-        let value = if refusal == Refusal::ZeroDate { value.to_string() } else { value.shown() };
-        self.refused.push(Refused { column, value, refusal });
+        let shown = if refusal == Refusal::ZeroDate { value.to_string() } else { value.shown() };
+        let text = (policy.set_aside && value != Value::Null).then(|| value.to_string());
+        self.refused.push(Refused { row: self.rows, column, shown, text, refusal });
     }
 
     /// After an error the builder is spent.
     #[inline]
     pub fn end_row(&mut self) -> Result<()> {
         self.rows += 1;
-        if self.refused.is_empty() { Ok(()) } else { Err(self.explain()) }
+        if self.refused.is_empty() || self.layout.policy.set_aside {
+            return Ok(());
+        }
+        let arrays = self.arrays()?;
+        Err(self.explain(&self.cells(&arrays)?, &self.refused))
     }
 
     pub fn rows(&self) -> usize {
@@ -96,33 +126,52 @@ impl BatchBuilder {
         self.columns.iter().map(ColumnBuilder::bytes).sum()
     }
 
-    pub fn finish(self) -> Result<Batch> {
-        let fields = self.layout.fields.iter();
-        let schema = fields.map(|field| arrow_schema::Field::new(&field.name, field.ty.arrow(), field.nullable));
-        let schema = Arc::new(Schema::new(schema.collect::<Vec<_>>()));
-        let arrays: Result<_, _> = self.columns.into_iter().map(ColumnBuilder::finish).collect();
-        let batch = arrays.and_then(|arrays| RecordBatch::try_new(schema, arrays));
-        batch.map(Batch::from).map_err(|error| Error::new(format!("cannot build a batch: {error}")))
+    pub fn finish(mut self) -> Result<Batch> {
+        let arrays = self.arrays()?;
+        if self.refused.is_empty() {
+            return Batch::of_arrays(&self.layout, arrays);
+        }
+        let (cells, mut kept, mut rejects) = (self.cells(&arrays)?, vec![true; self.rows], Vec::new());
+        for refused in self.refused.chunk_by(|first, second| first.row == second.row) {
+            let row = refused[0].row;
+            let text = |column: usize| match refused.iter().find(|refused| refused.column == column) {
+                _ if self.layout.hides(column) => Some(HIDDEN.into()),
+                Some(refused) => refused.text.clone(),
+                None => {
+                    Some(cells[column].get(row)).filter(|value| *value != Value::Null).map(|value| value.to_string())
+                }
+            };
+            let named =
+                self.layout.fields.iter().enumerate().map(|(column, field)| (field.name.as_str(), text(column)));
+            rejects.push(Reject::new(&self.explain(&cells, refused), named));
+            kept[row] = false;
+        }
+        let kept = BooleanArray::from(kept);
+        let arrays: Result<_, _> = arrays.iter().map(|array| arrow_select::filter::filter(array, &kept)).collect();
+        Ok(Batch { rejects, ..Batch::of_arrays(&self.layout, arrays.map_err(unbuilt)?)? })
     }
 
+    fn arrays(&mut self) -> Result<Vec<ArrayRef>> {
+        self.columns.drain(..).map(|column| column.finish().map_err(unbuilt)).collect()
+    }
+
+    fn cells<'a>(&self, arrays: &'a [ArrayRef]) -> Result<Vec<Cells<'a>>> {
+        arrays.iter().zip(&self.layout.fields).map(|(array, field)| Cells::new(array, field.ty)).collect()
+    }
+
+    /// `refused` holds the refusals of one row.
     #[cold]
-    fn explain(&mut self) -> Error {
-        let arrays: Vec<_> = self.columns.drain(..).map(ColumnBuilder::finish).collect();
-        let row = self.layout.name_row(|column| {
-            let refused = self.refused.iter().find(|refused| refused.column == column);
-            let stored = || {
-                let cells = Cells::new(arrays[column].as_ref().ok()?, self.layout.fields[column].ty).ok()?;
-                Some(cells.get(self.rows - 1).shown())
-            };
-            refused.map(|refused| refused.value.clone()).or_else(stored).unwrap_or_default()
-        });
-        let Refused { column, value, refusal } = &self.refused[0];
-        let field = &self.layout.fields[*column];
-        Error::new(format!("cannot store {value} in column {field}: {refusal}")).detail("row", row).help(fix(
-            *refusal,
-            field,
-            &self.layout.policy.link,
-        ))
+    fn explain(&self, cells: &[Cells<'_>], refused: &[Refused]) -> Error {
+        let Refused { row, column, refusal, .. } = refused[0];
+        let shown = |column: usize| match refused.iter().find(|refused| refused.column == column) {
+            _ if self.layout.hides(column) => HIDDEN.into(),
+            Some(refused) => refused.shown.clone(),
+            None => cells[column].get(row).shown(),
+        };
+        let field = &self.layout.fields[column];
+        Error::new(format!("cannot store {} in column {field}: {refusal}", shown(column)))
+            .detail("row", self.layout.name_row(shown))
+            .help(fix(refusal, field, &self.layout.policy.link))
     }
 }
 

@@ -1,5 +1,7 @@
 //! Builds one Arrow array, admitting only values that its field stores unchanged.
 
+mod quick;
+
 use std::sync::Arc;
 
 use arrow_array::types::{
@@ -72,7 +74,8 @@ impl ColumnBuilder {
         let heap = || {
             let mut offsets = Vec::with_capacity(rows + 1);
             offsets.push(0);
-            Heap { offsets, data: Vec::with_capacity(rows * 8) }
+            let width = if let Type::Text { max_chars: Some(chars) } = field.ty { chars.min(32) as usize } else { 16 };
+            Heap { offsets, data: Vec::with_capacity(rows * width) }
         };
         let store = match (field.ty, field.ty.arrow()) {
             (Type::Bool, _) => Store::Bool(Vec::with_capacity(rows)),
@@ -99,13 +102,7 @@ impl ColumnBuilder {
             }
             _ => (i128::MIN, i128::MAX),
         };
-        let tick = match field.ty {
-            Type::Time { digits }
-            | Type::Timestamp { digits }
-            | Type::Instant { digits }
-            | Type::Interval { digits } => 10i64.pow(6u32.saturating_sub(digits.into())),
-            _ => 1,
-        };
+        let tick = field.ty.tick();
         Self { field: field.clone(), store, nulls: NullBufferBuilder::new(rows), least, most, tick }
     }
 

@@ -6,7 +6,8 @@ mod column;
 #[cfg(test)]
 mod tests;
 
-use arrow_array::RecordBatch;
+use arrow_array::{ArrayRef, RecordBatch};
+use arrow_schema::{ArrowError, Schema};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
@@ -35,6 +36,23 @@ pub struct Layout {
 pub struct Batch {
     pub rows: usize,
     pub payload: Payload,
+    /// Rows that were left out, under [`Policy::set_aside`].
+    pub rejects: Vec<Reject>,
+}
+
+/// A row that is not loaded.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Reject {
+    pub reason: String,
+    /// A JSON object, with each value as text.
+    pub row: String,
+}
+
+impl Reject {
+    pub fn new<'a>(cause: &Error, cells: impl IntoIterator<Item = (&'a str, Option<String>)>) -> Self {
+        let row: serde_json::Value = cells.into_iter().collect();
+        Self { reason: cause.reason().replace('\0', "\\0"), row: row.to_string() }
+    }
 }
 
 #[derive(Debug, Clone)]
@@ -46,9 +64,34 @@ pub enum Payload {
 }
 
 impl Batch {
+    pub fn native(rows: usize, bytes: impl Into<Bytes>) -> Self {
+        Self { rows, payload: Payload::Native(bytes.into()), rejects: Vec::new() }
+    }
+
+    /// From one array for each of the layout's fields.
+    pub fn of_arrays(layout: &Layout, arrays: Vec<ArrayRef>) -> Result<Self> {
+        let schema =
+            layout.fields.iter().map(|field| arrow_schema::Field::new(&field.name, field.ty.arrow(), field.nullable));
+        RecordBatch::try_new(Schema::new(schema.collect::<Vec<_>>()).into(), arrays).map(Self::from).map_err(unbuilt)
+    }
+
+    pub fn slice(&self, rows: std::ops::Range<usize>) -> Result<Self> {
+        Ok(self.arrow()?.slice(rows.start, rows.len()).into())
+    }
+
     pub fn bytes(&self) -> usize {
         match &self.payload {
             Payload::Arrow(batch) => batch.get_array_memory_size(),
+            Payload::Native(bytes) => bytes.len(),
+        }
+    }
+
+    /// Without the room that its buffers have to spare.
+    pub fn content_bytes(&self) -> usize {
+        match &self.payload {
+            Payload::Arrow(batch) => {
+                batch.columns().iter().filter_map(|array| array.to_data().get_slice_memory_size().ok()).sum()
+            }
             Payload::Native(bytes) => bytes.len(),
         }
     }
@@ -68,11 +111,30 @@ impl Batch {
 
 impl From<RecordBatch> for Batch {
     fn from(batch: RecordBatch) -> Self {
-        Self { rows: batch.num_rows(), payload: Payload::Arrow(batch) }
+        Self { rows: batch.num_rows(), payload: Payload::Arrow(batch), rejects: Vec::new() }
     }
 }
 
+fn unbuilt(error: ArrowError) -> Error {
+    Error::new(format!("cannot build a batch: {error}"))
+}
+
 impl Layout {
+    /// Just these columns, with no key.
+    pub fn only(&self, columns: &[usize]) -> Self {
+        Self {
+            columns: columns.iter().map(|at| self.columns[*at].clone()).collect(),
+            fields: columns.iter().map(|at| self.fields[*at].clone()).collect(),
+            key: Vec::new(),
+            native: self.native,
+            policy: self.policy.clone(),
+        }
+    }
+
+    pub fn hides(&self, column: usize) -> bool {
+        self.policy.hidden.contains(&self.columns[column].name)
+    }
+
     /// Names a row as `id = 4711`: by its key, or else by its first columns. `shown` prints one of its cells.
     pub fn name_row(&self, shown: impl Fn(usize) -> String) -> String {
         let first: Vec<usize> = (0..self.columns.len().min(3)).collect();

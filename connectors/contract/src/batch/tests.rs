@@ -148,3 +148,31 @@ proptest! {
         }
     }
 }
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(11), cases: 2000, ..ProptestConfig::default() })]
+
+    #[test]
+    fn a_short_cut_stores_what_the_full_conversion_stores(
+        units in prop_oneof![-200_000i64..200_000, any::<i64>()],
+        scale in 0u8..4,
+        text in "-?[0-9]{1,6}(\\.[0-9]{0,3})?|[0-9]{4}-[01][0-9]-[0-3][0-9]|[a \u{0}é\u{7f}]{0,20}",
+    ) {
+        let strict = Limits { no_nul: true, no_trailing_space: true, max_char: Some('\x7f'), ..Limits::default() };
+        let decimal = Value::Decimal { units: units.into(), scale };
+        let float = Value::Float64(decimal.to_string().parse().unwrap());
+        let types = [MONEY, Type::Decimal { precision: 38, scale: 2 }, Type::Int { bits: 16, signed: true }, Type::Float64];
+        for ty in types.into_iter().chain([Type::Date, Type::Timestamp { digits: 5 }, Type::Text { max_chars: Some(12) }]) {
+            let layout = layout(vec![Field { limits: strict.clone(), ..Field::new("v", ty, "some type") }]);
+            let times = [Value::Date(units as i32), Value::Timestamp(units)];
+            for value in [Value::Int(units), decimal, float, Value::Text(&text)].into_iter().chain(times) {
+                let [quick, full] = [BatchBuilder::push, BatchBuilder::push_rare].map(|push| {
+                    let mut builder = BatchBuilder::new(&layout, 1);
+                    push(&mut builder, 0, value);
+                    builder.end_row().ok().map(|()| builder.finish().unwrap().arrow().unwrap().clone())
+                });
+                prop_assert_eq!(quick, full, "{:?} into {:?}", value, ty);
+            }
+        }
+    }
+}

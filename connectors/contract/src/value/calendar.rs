@@ -9,6 +9,11 @@ pub const LAST_DAY: i32 = 2_932_896;
 pub const FIRST_MICROS: i64 = FIRST_DAY as i64 * DAY;
 pub const LAST_MICROS: i64 = (LAST_DAY as i64 + 1) * DAY - 1;
 
+/// This host's clock, in microseconds since 1970.
+pub fn now() -> i64 {
+    jiff::Timestamp::now().as_microsecond()
+}
+
 /// Years are counted from March here, which puts the leap day last. 400 of them repeat exactly.
 const CYCLE: i64 = 146_097;
 const MARCH_OF_YEAR_ZERO: i64 = -719_468;
@@ -18,7 +23,7 @@ fn days_before_year(year_of_cycle: u32) -> u32 {
 }
 
 /// Days since 1970, or `None` for a day that does not exist. Year 0 is 1 BC.
-#[inline]
+#[inline(always)]
 pub fn days(year: i32, month: u32, day: u32) -> Option<i32> {
     let length = match month {
         2 => 28 + u32::from(year % 4 == 0 && (year % 100 != 0 || year % 400 == 0)),

@@ -83,6 +83,16 @@ impl fmt::Display for Refusal {
 }
 
 impl Value<'_> {
+    /// Microseconds since 1970, for a date, a time, or a text that spells one.
+    pub fn micros(self) -> Option<i64> {
+        match self {
+            Self::Date(days) => Some(i64::from(days).saturating_mul(calendar::DAY)),
+            Self::Timestamp(micros) | Self::Instant(micros) => Some(micros),
+            Self::Text(text) => parse::moment(text).ok()?.micros(),
+            _ => None,
+        }
+    }
+
     /// For a message: text in quotes, and nothing very long.
     pub fn shown(&self) -> String {
         const CHARS: usize = 120;

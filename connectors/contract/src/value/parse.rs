@@ -108,6 +108,16 @@ pub fn moment(text: &str) -> Result<Value<'static>, Refusal> {
     scanner.finish(if zone.is_some() { Value::Instant(micros) } else { Value::Timestamp(micros) })
 }
 
+/// Days since 1970, for exactly `YYYY-MM-DD`. This is nearly every date met.
+#[inline(always)]
+pub fn plain_date(text: &[u8]) -> Option<i32> {
+    let &[a, b, c, d, b'-', e, f, b'-', g, h] = text else { return None };
+    let digits = [a, b, c, d, e, f, g, h].map(|byte| u32::from(byte.wrapping_sub(b'0')));
+    let pair = |at: usize| digits[at] * 10 + digits[at + 1];
+    let year = pair(0) * 100 + pair(2);
+    calendar::days(year as i32, pair(4), pair(6)).filter(|_| year > 0 && digits.iter().all(|digit| *digit < 10))
+}
+
 pub(super) fn within_a_day(micros: i64) -> Result<i64, Refusal> {
     if (0..=DAY).contains(&micros) { Ok(micros) } else { Err(Refusal::OutOfRange) }
 }

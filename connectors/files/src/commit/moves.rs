@@ -73,8 +73,9 @@ struct Folder<'a> {
 
 impl Folder<'_> {
     fn publish(&self) -> io::Result<()> {
-        if !self.next.exists() {
-            fs::create_dir(self.next)?;
+        match fs::create_dir(self.next) {
+            Err(error) if error.kind() != io::ErrorKind::AlreadyExists => return Err(error),
+            _ => {}
         }
         for file in self.add {
             if_present(fs::rename(self.stage.join(&file.staged), self.next.join(&file.name)))?;

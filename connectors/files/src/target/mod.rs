@@ -13,7 +13,7 @@ use engine_contract::fault::{self, Point};
 use engine_contract::file_options::Format;
 use engine_contract::handoff::Receiver;
 use engine_contract::{
-    Claim, Claimed, Error, Layout, Load, Loader, Mode, Notes, Prepared, Publish, Receipt, Result, Target,
+    Claim, Claimed, Error, Layout, Load, Loader, Mode, Notes, Prepared, Publish, Receipt, Result, Sealed, Sql, Target,
 };
 use serde::Deserialize;
 
@@ -83,7 +83,7 @@ impl FileTarget {
             notes,
             _lock: lock,
         };
-        Ok(Claimed { target: Box::new(target), mark, neighbours, typed })
+        Ok(Claimed { target: Box::new(target), mark, neighbours, typed, table: None, columns: None })
     }
 
     fn loader(&mut self) -> Result<&mut PartLoader> {
@@ -131,10 +131,15 @@ impl Target for FileTarget {
         let staging = Staging { stage: self.epoch.stage(), blueprint, rewrite };
         let token = self.place.folder.then(|| serde_json::to_value(&staging)).transpose()?;
         self.loader = Some(PartLoader::new(staging, self.notes.clone()));
-        Ok(Prepared { fields: fields.into_iter().map(Some).collect(), native: false, staging: token })
+        Ok(Prepared {
+            fields: fields.into_iter().map(Some).collect(),
+            native: false,
+            staging: token,
+            wants_keys: false,
+        })
     }
 
-    async fn seal(&mut self, receipts: &[Receipt]) -> Result<u64> {
+    async fn seal(&mut self, receipts: &[Receipt]) -> Result<Sealed> {
         let parts = receipts.iter().map(|receipt| Part::deserialize(&receipt.output));
         let parts = parts.collect::<Result<Vec<_>, _>>()?;
         let left_out: u64 = parts.iter().map(|part| part.left_out).sum();
@@ -143,7 +148,11 @@ impl Target for FileTarget {
         }
         let planned = self.plan_moves(parts.into_iter().filter_map(|part| part.name).collect()).await;
         self.blame(planned).await?;
-        Ok(receipts.iter().map(|receipt| receipt.rows).sum::<u64>() - left_out)
+        Ok(Sealed::of(receipts.iter().map(|receipt| receipt.rows).sum::<u64>() - left_out))
+    }
+
+    async fn execute(&mut self, scripts: &[Sql]) -> Result<u64> {
+        if scripts.is_empty() { Ok(0) } else { Err(Error::new("a file link runs no statements")) }
     }
 
     async fn publish(&mut self, publish: &Publish) -> Result<()> {

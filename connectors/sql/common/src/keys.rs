@@ -17,7 +17,7 @@ pub fn repeated_key(key: &str, has_cursor: bool) -> Error {
 }
 
 pub fn missing_key() -> Error {
-    Error::new("`upsert` needs a key, and neither the source nor the target has a primary key that is loaded")
+    Error::new("this mode needs a key, and neither the source nor the target has a primary key that is loaded")
         .help("name the columns that identify a row in `to.key`")
 }
 

@@ -1,24 +1,34 @@
-//! What the SQL connectors share: turning a selection into a statement, and the messages of a merge.
+//! What the SQL connectors share: turning a selection into a statement, and a staging table into changes.
 
 mod idle;
 mod keys;
+pub mod reconcile;
+mod region;
 mod render;
+mod script;
 mod select;
 #[cfg(test)]
 mod tests;
 
 pub use idle::Idle;
 pub use keys::{SeenKeys, missing_key, repeated_key};
+pub use region::region;
 pub use render::render;
+pub use script::{Statement, statements};
 pub use select::{key_ranges, select};
 
-use engine_contract::{Error, Literal, Result, TableName};
+use std::time::Duration;
+
+use engine_contract::{Error, Literal, Reject, Result, TableName};
 
 /// The format of the `_engine` tables, which each state row records.
 pub const STATE_FORMAT: i32 = 1;
 
 /// How many past runs of a job the `_engine_runs` table keeps.
 pub const RUNS_KEPT: i64 = 1000;
+
+/// How long a look for open transactions gives them to end.
+pub const WRITERS_GRACE: Duration = Duration::from_millis(300);
 
 /// Refuses state that a later version wrote.
 pub fn check_format(format: i64) -> Result<()> {
@@ -27,6 +37,21 @@ pub fn check_format(format: i64) -> Result<()> {
     }
     Err(Error::new(format!("the job's state has format {format}, and this version reads up to {STATE_FORMAT}"))
         .help("upgrade engine"))
+}
+
+/// The values of `rejects` as `(head, reason, row)`, in lists that each fit a statement.
+pub fn reject_lists(dialect: &dyn Dialect, head: &str, rejects: &[Reject]) -> Vec<String> {
+    const LIST_BYTES: usize = 256 << 10;
+    let mut lists: Vec<String> = Vec::new();
+    for Reject { reason, row } in rejects {
+        let [reason, row] = [reason, row].map(|text| dialect.literal(&Literal::Text(text.clone())));
+        let values = format!("({head}, {reason}, {row})");
+        match lists.last_mut().filter(|list| list.len() + values.len() < LIST_BYTES) {
+            Some(list) => list.extend([", ", &values]),
+            None => lists.push(values),
+        }
+    }
+    lists
 }
 
 /// How a database spells quotes and comments.
@@ -46,13 +71,18 @@ pub struct Syntax {
     pub postgres_quotes: bool,
 }
 
-pub trait Dialect {
+pub trait Dialect: Send + Sync {
     fn syntax(&self) -> Syntax;
 
     fn identifier(&self, name: &str) -> String;
 
     /// The value as a typed expression that means the same under any session setting.
     fn literal(&self, value: &Literal) -> String;
+
+    /// A column of text, in a form that compares with a time.
+    fn text_as_time(&self, column: &str) -> String {
+        column.into()
+    }
 
     fn table(&self, table: &TableName) -> String {
         match &table.schema {

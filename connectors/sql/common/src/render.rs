@@ -18,9 +18,25 @@ struct Renderer<'a> {
     syntax: Syntax,
     rest: &'a [Item<'a>],
     out: String,
+    /// What of `out` stands outside quotes and comments.
+    bare: String,
+}
+
+/// What lies between two semicolons.
+pub(crate) struct Piece {
+    pub text: String,
+    pub bare: String,
 }
 
 pub fn render(dialect: &dyn Dialect, sql: &Sql) -> Result<String> {
+    let mut pieces = pieces(dialect, sql)?;
+    if pieces.len() > 1 {
+        return Err(Error::new("the SQL holds more than one statement").help("keep one SELECT"));
+    }
+    Ok(pieces.pop().map(|piece| piece.text).unwrap_or_default())
+}
+
+pub(crate) fn pieces(dialect: &dyn Dialect, sql: &Sql) -> Result<Vec<Piece>> {
     let mut items = Vec::new();
     for part in &sql.0 {
         match part {
@@ -28,18 +44,21 @@ pub fn render(dialect: &dyn Dialect, sql: &Sql) -> Result<String> {
             _ => items.push(Item::Part(part)),
         }
     }
-    let text = Renderer { dialect, syntax: dialect.syntax(), rest: &items, out: String::new() }.run()?;
-    if text.contains('\0') {
+    let (out, bare) = Default::default();
+    let pieces = Renderer { dialect, syntax: dialect.syntax(), rest: &items, out, bare }.run()?;
+    if pieces.iter().any(|piece| piece.text.contains('\0')) {
         return Err(Error::new("the SQL or one of its values holds a NUL byte").help("remove it"));
     }
-    Ok(text)
+    Ok(pieces)
 }
+
+const CHECK: &str = "check the job's `from.query`, `from.where` or `sql`";
 
 fn unclosed(what: &str) -> Error {
-    Error::new(format!("the SQL has {what} that is never closed")).help("check `from.query` and `from.where`")
+    Error::new(format!("the SQL has {what} that is never closed")).help(CHECK)
 }
 
-fn is_word(letter: char) -> bool {
+pub(crate) fn is_word(letter: char) -> bool {
     letter.is_alphanumeric() || letter == '_' || letter == '$'
 }
 
@@ -55,33 +74,42 @@ fn bare(part: &SqlPart) -> Result<String> {
 }
 
 impl<'a> Renderer<'a> {
-    fn run(mut self) -> Result<String> {
-        let (mut depth, mut ended) = (0usize, false);
+    fn run(mut self) -> Result<Vec<Piece>> {
+        let (mut depth, mut pieces) = (0usize, Vec::new());
         loop {
             if self.skip_comment()? {
                 self.out.push(' ');
+                self.bare.push(' ');
                 continue;
             }
             let Some(item) = self.next() else { break };
             match item {
-                Item::Char(';') => ended = true,
-                Item::Char(space) if space.is_whitespace() => self.out.push(space),
-                _ if ended => return Err(Error::new("the SQL holds more than one statement").help("keep one SELECT")),
+                Item::Char(';') if depth > 0 => {
+                    return Err(Error::new("the SQL has a `;` between parentheses").help(CHECK));
+                }
+                Item::Char(';') => pieces.extend(self.end_piece()),
                 Item::Char(quote @ ('\'' | '"')) => self.quoted(quote, quote)?,
                 Item::Char('`') if self.syntax.backticks => self.quoted('`', '`')?,
                 Item::Char('[') if self.syntax.brackets => self.quoted('[', ']')?,
                 Item::Char('$') if self.syntax.postgres_quotes && !self.out.ends_with(is_word) => self.dollar()?,
                 Item::Char(other) => {
                     depth += usize::from(other == '(');
-                    depth = depth.checked_sub(usize::from(other == ')')).ok_or_else(|| {
-                        Error::new("the SQL has a `)` with no `(`").help("check `from.query` and `from.where`")
-                    })?;
+                    depth = depth
+                        .checked_sub(usize::from(other == ')'))
+                        .ok_or_else(|| Error::new("the SQL has a `)` with no `(`").help(CHECK))?;
                     self.out.push(other);
+                    self.bare.push(other);
                 }
                 Item::Part(part) => self.typed(part),
             }
         }
-        if depth > 0 { Err(unclosed("a `(`")) } else { Ok(self.out.trim().into()) }
+        pieces.extend(self.end_piece());
+        if depth > 0 { Err(unclosed("a `(`")) } else { Ok(pieces) }
+    }
+
+    fn end_piece(&mut self) -> Option<Piece> {
+        let (text, bare) = (std::mem::take(&mut self.out), std::mem::take(&mut self.bare));
+        (!text.trim().is_empty()).then(|| Piece { text: text.trim().into(), bare })
     }
 
     fn next(&mut self) -> Option<Item<'a>> {

@@ -1,6 +1,6 @@
 //! Builds the statements that read a selection.
 
-use engine_contract::{Bound, Compare, Error, Relation, Result, Selection};
+use engine_contract::{Bound, Error, Relation, Result, Selection};
 
 use crate::{Dialect, render};
 
@@ -26,13 +26,7 @@ pub fn select(dialect: &dyn Dialect, expressions: &str, selection: &Selection, s
 
 fn condition(dialect: &dyn Dialect, bound: &Bound) -> String {
     let column = dialect.identifier(&bound.column);
-    let operator = match bound.compare {
-        Compare::Below => "<",
-        Compare::AtMost => "<=",
-        Compare::Equal => "=",
-        Compare::Above => ">",
-    };
-    let comparison = format!("{column} {operator} {}", dialect.literal(&bound.value));
+    let comparison = format!("{column} {} {}", bound.compare.operator(), dialect.literal(&bound.value));
     if bound.or_null { format!("{comparison} OR {column} IS NULL") } else { comparison }
 }
 

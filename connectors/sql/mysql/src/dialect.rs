@@ -16,6 +16,16 @@ const DISTANT_PAST: &str = "0100-01-01";
 pub const ZONE: &str =
     "TIMESTAMPDIFF(SECOND, UTC_TIMESTAMP(), NOW()), IF(@@time_zone = 'SYSTEM', @@system_time_zone, @@time_zone)";
 
+/// Gives a session the link's `timezone`. A server without zone tables gets the offset that the zone has now.
+pub fn set_zone(zone: Option<&engine_contract::Zone>) -> String {
+    let Some(zone) = zone else { return String::new() };
+    let minutes = zone.offset(calendar::now()) / 60;
+    let offset =
+        format!("'{}{:02}:{:02}'", if minutes < 0 { '-' } else { '+' }, minutes.abs() / 60, minutes.abs() % 60);
+    let name = zone.name().map_or(offset.clone(), string);
+    format!("SET time_zone = IF(CONVERT_TZ(NOW(), '+00:00', {name}) IS NULL, {offset}, {name});")
+}
+
 pub fn name(name: &str) -> String {
     quoted(name, '`')
 }

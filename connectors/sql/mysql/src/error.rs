@@ -18,6 +18,9 @@ pub mod code {
     pub const PACKET_TOO_LARGE: u16 = 1153;
     pub const TOO_MANY_CONNECTIONS: u16 = 1203;
     pub const LOCK_TIMEOUT: u16 = 1205;
+    pub const DEADLOCK: u16 = 1213;
+    pub const SERVER_FULL: u16 = 1040;
+    pub const TABLE_CHANGED: u16 = 1412;
     pub const ACCOUNT_LIMIT: u16 = 1226;
     pub const DEPRECATED: u16 = 1287;
     pub const UNSAFE_FOR_BINLOG: u16 = 1592;
@@ -51,6 +54,31 @@ impl Failure {
         matches!(self.code, code::DATABASE_DENIED | code::TABLE_DENIED | code::COLUMN_DENIED)
     }
 
+    pub fn kind(&self) -> ErrorKind {
+        match self.code {
+            _ if self.lost => ErrorKind::Disconnected,
+            code::LOCK_TIMEOUT | code::DEADLOCK | code::TABLE_CHANGED => ErrorKind::Passing,
+            code::SERVER_FULL | code::TOO_MANY_CONNECTIONS | code::ACCOUNT_LIMIT => ErrorKind::Passing,
+            // NULLs, keys, values, a trigger's SIGNAL, partitions and checks.
+            1048
+            | 1062
+            | 1263..=1265
+            | 1292
+            | 1364..=1367
+            | 1406
+            | 1416
+            | 1451
+            | 1452
+            | 1526
+            | 1644
+            | 1690
+            | 3140
+            | 3819
+            | 4025 => ErrorKind::Refused,
+            _ => ErrorKind::Failed,
+        }
+    }
+
     pub fn is_missing(&self) -> bool {
         matches!(self.code, code::NO_SUCH_DATABASE | code::NO_SUCH_TABLE)
     }
@@ -82,11 +110,12 @@ impl From<mysql_async::Error> for Failure {
 }
 
 impl From<Failure> for Error {
-    fn from(Failure { code, message, lost }: Failure) -> Self {
+    fn from(failure: Failure) -> Self {
+        let (kind, Failure { code, message, lost }) = (failure.kind(), failure);
         if lost {
             return Self::of(ErrorKind::Disconnected, format!("the connection to the server was lost: {message}"));
         }
-        let error = Self::new(if code == 0 { message } else { format!("{message} (server error {code})") });
+        let error = Self::of(kind, if code == 0 { message } else { format!("{message} (server error {code})") });
         match code {
             code::NO_DATABASE_CHOSEN => error.help("name a database in the link's URL, or write `database.table`"),
             code::PACKET_TOO_LARGE => error.help("raise the server's `max_allowed_packet`"),

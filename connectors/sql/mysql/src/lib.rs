@@ -5,6 +5,7 @@
 
 mod dialect;
 mod error;
+mod listing;
 mod options;
 mod pool;
 mod session;
@@ -18,8 +19,8 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use engine_contract::{
-    Addressing, Claim, Claimed, Connector, Destination, Kind, Link, LinkSpec, Loader, Mode, Notes, Reader, Result,
-    Source, Token,
+    Addressing, Claim, Claimed, Connector, Destination, ForeignKey, Kind, Link, LinkSpec, Listed, Loader, Mode, Notes,
+    Reader, Result, Source, TableName, Token,
 };
 
 use crate::pool::Pool;
@@ -28,7 +29,8 @@ static KIND: Kind = Kind {
     name: "mysql",
     schemes: &["mysql", "mariadb"],
     addressing: Addressing::Tables,
-    modes: &[Mode::Replace, Mode::Append, Mode::Upsert],
+    modes: &Mode::ALL,
+    zoned_sessions: false,
     reader_memory: 4 << 20,
     loader_memory: 8 << 20,
 };
@@ -71,6 +73,14 @@ impl Link for MySqlLink {
 
     async fn loader(&self, staging: &Token, _notes: Notes) -> Result<Box<dyn Loader>> {
         Ok(Box::new(target::StagedLoader::open(&self.0, staging).await?))
+    }
+
+    async fn tables(&self) -> Result<Vec<Listed>> {
+        listing::tables(&self.0).await
+    }
+
+    async fn foreign_keys(&self, among: &[TableName]) -> Result<Vec<ForeignKey>> {
+        listing::foreign_keys(&self.0, among).await
     }
 
     async fn close(&self) {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
-use engine_contract::{Error, ErrorKind, LinkSpec, Result};
+use engine_contract::{Error, LinkSpec, Result};
 use engine_sql::Idle;
 use mysql_async::{Conn, DriverError};
 use sqlx::{ConnectOptions, Connection};
@@ -48,7 +48,7 @@ impl Pool {
         }
         let (seat, options) = (self.seat().await, self.options.for_sqlx());
         let connection = self.connect(|| async { Ok(options.connect().await?) }).await?;
-        Reading::start(connection, seat).await
+        Reading::start(connection, seat, &self.spec).await
     }
 
     pub async fn session(&self) -> Result<Session> {
@@ -124,14 +124,14 @@ impl Pool {
         tokio::time::timeout(limit, patiently).await.unwrap_or_else(silence).map_err(|failure| self.refused(failure))
     }
 
-    fn refused(&self, Failure { code, message, lost }: Failure) -> Error {
+    fn refused(&self, failure: Failure) -> Error {
+        let (kind, Failure { code, message, .. }) = (failure.kind(), failure);
         let help = match code {
             code::LOGIN_REFUSED => "check the user in the link's URL, and its `password` or `password_file`",
             code::NO_SUCH_DATABASE | code::DATABASE_DENIED => "check the database in the link's URL, and the grants",
             code::TOO_MANY_CONNECTIONS | code::ACCOUNT_LIMIT => "set `max_connections` on the link",
             _ => "check the host, the port and the `ssl-` options in the link's URL",
         };
-        let kind = if lost { ErrorKind::Disconnected } else { ErrorKind::Failed };
         let (link, address) = (&self.spec.name, self.options.address());
         Error::of(kind, format!("cannot connect to link `{link}` at {address}: {message}")).help(help)
     }

@@ -8,7 +8,7 @@ use crate::error::Outcome;
 use crate::pool::{PATIENCE, Seat};
 
 /// Strict, with backslash escapes, and open to every date that another MySQL server can hold.
-const SQL_MODE: &str = "STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO,NO_ENGINE_SUBSTITUTION,ALLOW_INVALID_DATES";
+pub const SQL_MODE: &str = "STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO,NO_ENGINE_SUBSTITUTION,ALLOW_INVALID_DATES";
 
 /// Settings that both drivers need. A server-wide `sql_select_limit` would cut results short in silence.
 pub fn shared_settings() -> String {
@@ -19,7 +19,7 @@ pub fn shared_settings() -> String {
 }
 
 /// One row of a result, as text.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, PartialEq)]
 pub struct Record(pub Vec<Option<String>>);
 
 impl Record {

@@ -1,7 +1,9 @@
 //! What the catalog says of a table and its columns.
 
-use engine_contract::Result;
+use engine_contract::{ForeignKey, Listed, Result, TableName};
+use engine_sql::{Dialect, joined};
 
+use crate::dialect::{Pg, text};
 use crate::session::{Row, Session, tagged};
 use crate::types::{PgType, oid};
 use crate::user_types;
@@ -94,4 +96,35 @@ pub(crate) async fn table(session: &mut Session, rows: &[Row]) -> Result<Option<
         attributes,
         primary_key,
     }))
+}
+
+pub(crate) async fn tables(mut session: Session) -> Result<Vec<Listed>> {
+    let query =
+        "SELECT nspname::text, relname::text, pg_table_is_visible(c.oid), relkind NOT IN ('r', 'p') OR relispartition
+        FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+        WHERE relkind IN ('r', 'p', 'v', 'm', 'f') AND nspname !~ '^pg_' AND nspname <> 'information_schema'";
+    let rows = session.run(query).await?;
+    session.release("").await?;
+    let listed = |row: &Row| Listed {
+        schema: row.text(0).into(),
+        name: row.text(1).into(),
+        in_default_schema: row.flag(2),
+        derived: row.flag(3),
+    };
+    Ok(rows.iter().map(listed).collect())
+}
+
+pub(crate) async fn foreign_keys(mut session: Session, among: &[TableName]) -> Result<Vec<ForeignKey>> {
+    let query = format!(
+        "WITH asked AS (SELECT to_regclass(name) AS id, place - 1 AS place FROM unnest(ARRAY[{}]::text[]) WITH ORDINALITY names (name, place))
+         SELECT child.place, parent.place, attname::text FROM pg_constraint JOIN asked child ON child.id = conrelid JOIN asked parent ON parent.id = confrelid
+         JOIN pg_attribute ON attrelid = conrelid AND attnum = ANY (conkey) WHERE contype = 'f'",
+        joined(among, ", ", |table| text(&Pg.table(table)))
+    );
+    let rows = session.run(&query).await?;
+    session.release("").await?;
+    Ok(rows
+        .iter()
+        .map(|row| ForeignKey { child: row.number(0), parent: row.number(1), column: row.text(2).into() })
+        .collect())
 }

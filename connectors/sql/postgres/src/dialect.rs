@@ -23,6 +23,10 @@ impl Dialect for Pg {
         name(identifier)
     }
 
+    fn text_as_time(&self, column: &str) -> String {
+        format!("{column}::timestamp")
+    }
+
     fn literal(&self, value: &Literal) -> String {
         match value {
             Literal::Null | Literal::Bool(_) | Literal::Number(_) => value.to_string(),

@@ -13,7 +13,8 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use engine_contract::{
-    Addressing, Claim, Claimed, Connector, Kind, Link, LinkSpec, Loader, Mode, Notes, Reader, Result, Source, Token,
+    Addressing, Claim, Claimed, Connector, ForeignKey, Kind, Link, LinkSpec, Listed, Loader, Mode, Notes, Reader,
+    Result, Source, TableName, Token,
 };
 
 use session::Server;
@@ -22,7 +23,8 @@ const KIND: Kind = Kind {
     name: "postgres",
     schemes: &["postgres", "postgresql"],
     addressing: Addressing::Tables,
-    modes: &[Mode::Replace, Mode::Append, Mode::Upsert],
+    modes: &Mode::ALL,
+    zoned_sessions: true,
     reader_memory: 3 << 20,
     loader_memory: 3 << 20,
 };
@@ -61,6 +63,14 @@ impl Link for PostgresLink {
 
     async fn loader(&self, staging: &Token, _: Notes) -> Result<Box<dyn Loader>> {
         Ok(Box::new(target::StagedLoader::new(self.0.session().await?, staging)?))
+    }
+
+    async fn tables(&self) -> Result<Vec<Listed>> {
+        catalog::tables(self.0.session().await?).await
+    }
+
+    async fn foreign_keys(&self, among: &[TableName]) -> Result<Vec<ForeignKey>> {
+        catalog::foreign_keys(self.0.session().await?, among).await
     }
 
     async fn close(&self) {

@@ -19,6 +19,8 @@ use crate::zone;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 /// A connection that was idle for less is not tested before use.
 const FRESH: Duration = Duration::from_secs(1);
+/// The key of an advisory lock that each session of the engine shares, so that a look for writers can pass them over.
+pub(crate) const OWN_SESSION: i32 = 0x656e_676e;
 const TOO_MANY_CONNECTIONS: &str = "53300";
 const OPTIONS: [&str; 12] = [
     "sslmode",
@@ -83,7 +85,7 @@ impl Server {
                 _ => return Err(Error::new("the URL has an unknown option").help(names::suggest(&key, OPTIONS))),
             }
         }
-        let zone = OnceCell::new_with(std::env::var("PGTZ").ok());
+        let zone = OnceCell::new_with(spec.timezone.as_ref().map(zone::setting).or_else(|| std::env::var("PGTZ").ok()));
         Ok(Self { spec, url, connect_timeout, options: OnceLock::new(), zone, idle: Idle::default() })
     }
 
@@ -118,8 +120,11 @@ impl Server {
         let connected = tokio::time::timeout(self.connect_timeout, self.connect(self.options()?)).await;
         let silence = |_| Err(std::io::Error::other("it did not answer in time").into());
         let (connection, zone) = connected.unwrap_or_else(silence).map_err(|cause| {
+            // A refused login stays refused, unless the server is full or starting.
+            let passes = matches!(cause, sqlx::Error::Io(_)) || code(&cause).starts_with(['5', '0']);
+            let kind = if passes { ErrorKind::Disconnected } else { ErrorKind::Failed };
             let cause = cause.as_database_error().map_or(cause.to_string(), |refusal| refusal.message().into());
-            Error::of(ErrorKind::Disconnected, format!("cannot connect to link `{}`: {cause}", self.spec.name))
+            Error::of(kind, format!("cannot connect to link `{}`: {cause}", self.spec.name))
                 .help("check its `url` and its password, and that the server is running")
         })?;
         Ok(Session { server: self.clone(), connection, pending: self.settings(zone) })
@@ -156,7 +161,7 @@ impl Server {
         format!(
             "BEGIN; SET standard_conforming_strings = on; SET extra_float_digits = 3; SET intervalstyle = postgres;
              SET bytea_output = hex; SET row_security = {row_security}; SET client_min_messages = error;
-             SET idle_in_transaction_session_timeout = 0; SET timezone = {};
+             SET idle_in_transaction_session_timeout = 0; SET timezone = {}; SELECT WHERE pg_advisory_lock_shared({OWN_SESSION}) IS NULL;
              SELECT WHERE CASE WHEN current_setting('client_connection_check_interval', true) IS NOT NULL AND version() !~ 'Visual C|mingw'
                   THEN set_config('client_connection_check_interval', '250', false) IS NULL END;
              COMMIT;",
@@ -185,6 +190,10 @@ pub(crate) struct Row(PgRow);
 impl Row {
     pub fn optional(&self, index: usize) -> Option<&str> {
         self.0.try_get_unchecked(index).ok()
+    }
+
+    pub fn cells(&self) -> Vec<Option<String>> {
+        (0..self.0.len()).map(|index| self.optional(index).map(String::from)).collect()
     }
 
     pub fn text(&self, index: usize) -> &str {
@@ -219,6 +228,14 @@ impl Session {
 
     pub async fn run(&mut self, statements: &str) -> Result<Vec<Row>> {
         self.attempt(statements).await.map_err(error)
+    }
+
+    /// The rows that one statement wrote, with the server's own error.
+    pub async fn change(&mut self, statement: &str) -> Result<u64, sqlx::Error> {
+        if !self.pending.is_empty() {
+            self.attempt("").await?;
+        }
+        Ok(self.connection.execute(sqlx::raw_sql(AssertSqlSafe(statement))).await?.rows_affected())
     }
 
     pub async fn first(&mut self, statements: &str) -> Result<Option<Row>> {
@@ -271,8 +288,15 @@ pub(crate) fn error(cause: sqlx::Error) -> Error {
     };
     let short = |text: &str| text[..text.floor_char_boundary(LONGEST)].to_owned();
     let code = refusal.code();
-    let kind =
-        if code.starts_with("57P") || code.starts_with("08") { ErrorKind::Disconnected } else { ErrorKind::Failed };
+    let kind = match (code.get(..2).unwrap_or_default(), code) {
+        ("08", _) | (_, "57P01" | "57P02" | "57P03" | "57P05") => ErrorKind::Disconnected,
+        ("40", _) | (_, "55P03") => ErrorKind::Passing,
+        (_, "23503" | "23001") if refusal.detail().is_some_and(|detail| detail.contains("referenced from")) => {
+            ErrorKind::Referenced
+        }
+        ("22" | "23" | "P0", _) => ErrorKind::Refused,
+        _ => ErrorKind::Failed,
+    };
     let mut error = Error::of(kind, short(refusal.message()));
     for (label, text) in
         [(if code.starts_with("23") { "row" } else { "detail" }, refusal.detail()), ("where", refusal.r#where())]

@@ -6,6 +6,7 @@
 use std::collections::HashMap;
 
 use bytes::BytesMut;
+use engine_contract::Zone;
 use futures_util::FutureExt;
 use percent_encoding::percent_decode_str;
 use postgres_protocol::authentication::md5_hash;
@@ -18,6 +19,11 @@ use sqlx_core::net::tls::{self, CertificateInput, TlsConfig};
 use sqlx_core::net::{self, BufferedSocket, Socket, SocketHost, SocketIntoBox};
 
 type Stream = BufferedSocket<Box<dyn Socket>>;
+
+/// A link's `timezone` as the server takes it. A bare number there counts hours east, where `+08:00` would count west.
+pub(crate) fn setting(zone: &Zone) -> String {
+    zone.name().map_or_else(|| (f64::from(zone.offset(0)) / 3600.0).to_string(), String::from)
+}
 
 /// `None` if the server refuses the login. The driver's own login then reports why.
 pub(crate) async fn of_server(options: &PgConnectOptions) -> Result<Option<String>> {

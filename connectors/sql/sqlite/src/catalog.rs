@@ -1,5 +1,6 @@
 //! What the file's schema says about a table.
 
+use engine_contract::{ForeignKey, Listed};
 use rusqlite::{Connection, OptionalExtension, Params, Result, Row};
 
 use crate::dialect::ident;
@@ -46,10 +47,23 @@ pub fn exists(db: &Connection, sql: &str, params: impl Params) -> Result<bool> {
 }
 
 /// The tables and views that a user would name.
-pub fn table_names(db: &Connection) -> Result<Vec<String>> {
-    let sql = "SELECT name FROM main.sqlite_schema
-               WHERE type IN ('table', 'view') AND name NOT GLOB 'sqlite_*' AND name NOT GLOB '_engine*'";
-    all(db, sql, [], |row| row.get(0))
+pub fn tables(db: &Connection) -> Result<Vec<Listed>> {
+    let sql = "SELECT s.name, l.type <> 'table' FROM main.sqlite_schema AS s JOIN pragma_table_list AS l ON l.name = s.name
+               WHERE s.type IN ('table', 'view') AND l.schema = 'main' AND s.name NOT GLOB 'sqlite_*' AND s.name NOT GLOB '_engine*'";
+    all(db, sql, [], |row| {
+        Ok(Listed { schema: "main".into(), name: row.get(0)?, in_default_schema: true, derived: row.get(1)? })
+    })
+}
+
+pub fn foreign_keys(db: &Connection, among: &[String]) -> Result<Vec<ForeignKey>> {
+    let sql =
+        "SELECT t.name, k.`table`, k.`from` FROM main.sqlite_schema AS t, pragma_foreign_key_list(t.name, 'main') AS k
+               WHERE t.type = 'table'";
+    let find = |name: String| among.iter().position(|table| table.eq_ignore_ascii_case(&name));
+    let keys = all(db, sql, [], |row| <(String, String, String)>::try_from(row))?.into_iter();
+    Ok(keys
+        .filter_map(|(child, parent, column)| Some(ForeignKey { child: find(child)?, parent: find(parent)?, column }))
+        .collect())
 }
 
 impl Table {
@@ -92,6 +106,10 @@ impl Table {
             unique.push(vec![(primary_key[0], "BINARY".into())]);
         }
         Ok(Some(Self { name, form, columns, primary_key, rowid_alias, autoincrement, unique }))
+    }
+
+    pub fn primary_key_names(&self) -> Vec<String> {
+        self.primary_key.iter().map(|at| self.columns[*at].name.clone()).collect()
     }
 
     pub fn sql_name(&self) -> String {

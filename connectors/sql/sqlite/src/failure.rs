@@ -2,8 +2,11 @@
 
 use std::path::Path;
 
-use engine_contract::Error;
+use engine_contract::{Error, ErrorKind};
 use rusqlite::{ErrorCode, ffi};
+
+const MEND_ROW: &str =
+    "correct the row with `from.query`, leave it out with `from.where`, or change the table's constraint";
 
 pub type Outcome<T> = Result<T, Failure>;
 
@@ -39,6 +42,12 @@ impl Failure {
                  bounds; write other times as `YYYY-MM-DD HH:MM:SS` in `from.query`",
             );
         }
+        let kind = match error.sqlite_error_code() {
+            Some(ErrorCode::DatabaseBusy) => ErrorKind::Passing,
+            _ if is_refusal(&error) => ErrorKind::Refused,
+            _ => ErrorKind::Failed,
+        };
+        let explained = Error::of(kind, text).detail("file", file.display().to_string());
         let help = match error.sqlite_error_code() {
             Some(ErrorCode::DatabaseBusy) => {
                 "another program keeps a transaction open on the file; end it, or let readers and a writer work at \
@@ -49,9 +58,10 @@ impl Failure {
             }
             Some(ErrorCode::ReadOnly | ErrorCode::CannotOpen) => "check the permissions of the file and its folder",
             Some(ErrorCode::NotADatabase) => "check the link's `url`",
-            _ => return Error::new(text).detail("file", file.display().to_string()),
+            _ if kind == ErrorKind::Refused => return Error::of(kind, message(&error)).help(MEND_ROW),
+            _ => return explained,
         };
-        Error::new(text).detail("file", file.display().to_string()).help(help)
+        explained.help(help)
     }
 }
 
@@ -74,7 +84,7 @@ pub fn is_foreign_key(error: &rusqlite::Error) -> bool {
 
 /// A row that `table` would not take. `row` reads as `id = 7`.
 pub fn refused_row(table: &str, error: &rusqlite::Error, row: String) -> Error {
-    Error::new(format!("`{table}` refuses a row: {}", message(error)))
+    Error::of(ErrorKind::Refused, format!("`{table}` refuses a row: {}", message(error)))
         .detail("row", row)
-        .help("correct the row with `from.query`, leave it out with `from.where`, or change the table's constraint")
+        .help(MEND_ROW)
 }

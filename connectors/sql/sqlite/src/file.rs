@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use engine_contract::{Error, Result};
-use engine_sql::Idle;
+use engine_contract::{Error, Result, Writer, Writers};
+use engine_sql::{Idle, WRITERS_GRACE};
+use rusqlite::{Connection, ErrorCode};
 use tokio::sync::{OwnedRwLockReadGuard, OwnedRwLockWriteGuard, RwLock};
 
 use crate::session::Session;
@@ -60,6 +61,45 @@ impl Database {
         }
         let token = self.open.clone().read_owned().await;
         Session::open(&self.path, create, self.claim_timeout.max(LEAST_PATIENCE), token).await
+    }
+
+    /// Reads the file's schema.
+    pub async fn ask<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Connection) -> rusqlite::Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let _turn = self.read_turn().await;
+        let session = self.session(false).await?;
+        let answer = session.run(move |db| Ok(work(db)?)).await?;
+        self.idle.put(session);
+        Ok(answer)
+    }
+
+    /// Whether another program has a write in progress, by taking the write lock for a moment.
+    pub async fn writers(&self) -> Result<Writers> {
+        self.require_file()?;
+        let _turn = self.write_turn().await;
+        let session = Session::open(&self.path, false, WRITERS_GRACE, self.open.clone().read_owned().await).await?;
+        let looked = session.run(|db| {
+            let mut writers = Writers::default();
+            match db.execute_batch("BEGIN IMMEDIATE; ROLLBACK").map_err(|error| (error.sqlite_error_code(), error)) {
+                Ok(()) => {}
+                Err((Some(ErrorCode::DatabaseBusy), _)) => {
+                    writers.open.push(Writer {
+                        shown: "another program's transaction on the file".into(),
+                        ..Writer::default()
+                    });
+                }
+                Err((Some(ErrorCode::ReadOnly), _)) => {
+                    writers.blind = Some("this account may not write the file".into())
+                }
+                Err((_, error)) => return Err(error.into()),
+            }
+            Ok(writers)
+        });
+        let writers = looked.await;
+        session.close().await;
+        writers
     }
 
     /// Ends the session's work with `sql`, and keeps it for the next job.

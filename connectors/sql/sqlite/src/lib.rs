@@ -20,8 +20,8 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use engine_contract::{
-    Addressing, Claim, Claimed, Connector, Destination, Error, Kind, Link, LinkSpec, Loader, Mode, Notes, Reader,
-    Result, Source, Token,
+    Addressing, Claim, Claimed, Connector, Destination, Error, ForeignKey, Kind, Link, LinkSpec, Listed, Loader, Mode,
+    Notes, Reader, Result, Source, TableName, Token,
 };
 
 use crate::file::Database;
@@ -31,7 +31,8 @@ static KIND: Kind = Kind {
     name: "sqlite",
     schemes: &["sqlite"],
     addressing: Addressing::Tables,
-    modes: &[Mode::Replace, Mode::Append, Mode::Upsert],
+    modes: &Mode::ALL,
+    zoned_sessions: false,
     reader_memory: 4 << 20,
     loader_memory: 24 << 20,
 };
@@ -95,6 +96,19 @@ impl Link for SqliteLink {
 
     async fn loader(&self, _staging: &Token, _notes: Notes) -> Result<Box<dyn Loader>> {
         Err(Error::new("a SQLite target has only one loader"))
+    }
+
+    async fn tables(&self) -> Result<Vec<Listed>> {
+        self.database.require_file()?;
+        self.database.ask(catalog::tables).await
+    }
+
+    async fn foreign_keys(&self, among: &[TableName]) -> Result<Vec<ForeignKey>> {
+        if self.database.require_file().is_err() {
+            return Ok(Vec::new());
+        }
+        let names: Vec<String> = among.iter().map(dialect::flat_name).collect();
+        self.database.ask(move |db| catalog::foreign_keys(db, &names)).await
     }
 
     async fn close(&self) {

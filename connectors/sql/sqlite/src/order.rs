@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use engine_contract::value::decimal::Digits;
-use engine_contract::value::{calendar, parse};
+use engine_contract::value::parse;
 use engine_contract::{Refusal, Value};
 use rusqlite::Connection;
 use rusqlite::functions::{Context, FunctionFlags};
@@ -19,6 +19,9 @@ pub const NUMBER: &str = "_engine_number";
 /// The function that gives any value a number which is not negative.
 pub const HASH: &str = "_engine_hash";
 
+/// The function that gives the time one microsecond later.
+pub const AFTER: &str = "_engine_after";
+
 /// Below and above every row under [`TIME`], and still times to SQLite's date functions.
 pub const BEFORE_ALL: &str = "0000-01-01 00:00:00";
 pub const AFTER_ALL: &str = "9999-12-31 23:59:59.9990000000";
@@ -31,6 +34,12 @@ pub fn register(db: &Connection) -> rusqlite::Result<()> {
     db.create_collation(NUMBER, compare_numbers)?;
     let flags = FunctionFlags::SQLITE_UTF8 | FunctionFlags::SQLITE_DETERMINISTIC;
     db.create_scalar_function(TIME, 2, flags, |call| require_time(call).map(|()| call.get_arg(0)))?;
+    db.create_scalar_function(AFTER, 1, flags, |call| {
+        Ok(call.get_raw(0).as_str().ok().and_then(|text| match moment(text).ok()? {
+            Value::Instant(micros) => Some(Value::Instant(micros.saturating_add(1)).to_string()),
+            other => Some(Value::Timestamp(other.micros()?.saturating_add(1)).to_string()),
+        }))
+    })?;
     db.create_scalar_function(HASH, 1, flags, |call| Ok(hash(call.get_raw(0))))
 }
 
@@ -48,11 +57,7 @@ pub fn moment(text: &str) -> Result<Value<'static>, Refusal> {
 
 /// Microseconds since 1970. Like SQLite's date functions, it takes a time with no zone as UTC.
 pub fn micros(text: &str) -> Option<i64> {
-    match moment(text).ok()? {
-        Value::Date(days) => Some(i64::from(days).saturating_mul(calendar::DAY)),
-        Value::Timestamp(micros) | Value::Instant(micros) => Some(micros),
-        _ => None,
-    }
+    moment(text).ok()?.micros()
 }
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]

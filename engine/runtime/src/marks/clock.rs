@@ -6,24 +6,72 @@
 use std::time::{Duration, Instant};
 
 use engine_contract::value::calendar::SECOND;
-use engine_contract::{Incremental, Literal, Result};
-use engine_manifest::Marks;
+use engine_contract::value::parse;
+use engine_contract::{Literal, Result, Selection, Value};
+use engine_manifest::{Lookback, Marks};
 
-/// Waits, for a second at most, until the mark covers all that was written before `ready_since`.
-pub(super) async fn marks(
-    source: &mut dyn Incremental,
-    last_run: Option<Literal>,
-    ready_since: Instant,
-) -> Result<Marks> {
-    let waited = ready_since.elapsed().as_micros() as i64;
-    let mut now = source.clock().await?.now;
-    let into_second = now.rem_euclid(SECOND);
-    if into_second >= waited {
-        tokio::time::sleep(Duration::from_micros((SECOND - into_second + 1000) as u64)).await;
-        now = source.clock().await?.now;
+use super::observer::{Observer, in_sql};
+use super::stored::Mark;
+
+pub(crate) struct Timed<'a> {
+    pub start: Option<&'a str>,
+    pub lookback: Option<Lookback>,
+    /// The mark covers all that was written before this, for which it waits a second at most.
+    pub ready_since: Instant,
+    /// The job uses `last_run`, so its mark must pass no row.
+    pub remembers: bool,
+}
+
+fn whole_seconds(instant: i64) -> i64 {
+    instant - instant.rem_euclid(SECOND) - 1
+}
+
+impl Timed<'_> {
+    /// The marks for the job's SQL, and the one to store. `reads` gives what the job selects under some marks.
+    pub async fn marks(
+        &self,
+        observer: &mut Observer<'_>,
+        mark: Mark,
+        reads: &(dyn Fn(&Marks) -> Result<Option<Selection>> + Sync),
+    ) -> Result<(Marks, Mark)> {
+        let last = match (mark.last().and_then(Literal::micros), self.start.map(parse::moment)) {
+            (Some(last), _) => last,
+            // A row at the very start is loaded.
+            (_, Some(Ok(Value::Instant(start)))) => start - 1,
+            (_, Some(Ok(start))) => observer.instant(start.micros().unwrap_or_default()).await?.saturating_sub(1),
+            _ => i64::MIN,
+        };
+        let waited = self.ready_since.elapsed().as_micros() as i64;
+        let mut now = observer.source.clock().await?.now;
+        let into_second = now.rem_euclid(SECOND);
+        if into_second >= waited {
+            tokio::time::sleep(Duration::from_micros((SECOND - into_second + 1000) as u64)).await;
+            now = observer.source.clock().await?.now;
+        }
+        // A clock that was set back must not take the mark with it.
+        let candidate = whole_seconds(now).max(last);
+        let link = observer.link;
+        let marks = |last: i64, this: i64| Marks::new(&in_sql(link, last, true), &in_sql(link, this, true));
+        let passing = |this: &Literal| {
+            let marks = marks(last, this.micros().unwrap_or(candidate));
+            Ok(reads(&marks)?.map(|selection| (selection, marks.last_run)))
+        };
+        let (mut safe, mut pending) = (candidate, Vec::new());
+        if self.remembers
+            && let Some(held) = observer.hold(&passing, &Literal::Instant(candidate), None, &mark.pending).await?
+        {
+            let known = held.settled.as_ref().and_then(Literal::micros).max(held.before.map(whole_seconds));
+            safe = known.unwrap_or(last).clamp(last, candidate);
+            if safe < candidate {
+                observer.report(&held, "the mark");
+                pending = held.pending;
+            }
+        }
+        let back = match self.lookback {
+            Some(Lookback::Time(span)) if mark.last().is_some() => span.micros(),
+            _ => 0,
+        };
+        let marks = marks(last.saturating_sub(back), if observer.rereads { candidate } else { safe });
+        Ok((marks, mark.moved_to(Literal::Instant(safe), pending)))
     }
-    let last = if let Some(Literal::Instant(last)) = last_run { last } else { i64::MIN };
-    // A clock that was set back must not take the mark with it.
-    let this = (now - now.rem_euclid(SECOND) - 1).max(last);
-    Ok(Marks { last_run: Literal::Instant(last), this_run: Literal::Instant(this) })
 }

@@ -1,16 +1,16 @@
-//! Marks that are values of a column: a run reads past the last mark, up to the highest value in its snapshot.
+//! Marks that are values of a column: a run reads past the last mark, up to the highest value that is safe.
 
-use std::time::{SystemTime, UNIX_EPOCH};
-
-use engine_contract::value::calendar::DAY;
+use engine_contract::value::calendar::{self, DAY, SECOND};
 use engine_contract::{
     Bound, Column, Compare, Error, Incremental, Literal, Mode, Notes, Result, Selection, Shape, Type,
 };
+use engine_manifest::spec::DeletePolicy;
 use engine_manifest::{Job, Marks};
 
-use super::Plan;
-use super::stored::{Mark, RESET};
+use super::observer::Observer;
+use super::stored::{Mark, Pending, RESET, Ties};
 use super::ties::Edges;
+use super::{Part, Plan};
 use crate::columns::Columns;
 
 pub(super) struct Cursor<'a> {
@@ -21,40 +21,129 @@ pub(super) struct Cursor<'a> {
     pub notes: &'a Notes,
 }
 
+/// What is known of a run's range before its snapshot is taken.
+pub(super) struct Survey {
+    mark: Mark,
+    from_start: bool,
+    last_run: Literal,
+    past: Vec<Bound>,
+    /// The highest value so far, or `Null` if nothing is new.
+    candidate: Literal,
+    /// The value to which the mark may move, or `Null`.
+    safe: Literal,
+    pending: Vec<Pending>,
+    /// The source has given up its snapshot.
+    pub stale: bool,
+}
+
 impl Cursor<'_> {
-    pub async fn plan(
-        &self,
-        source: &mut dyn Incremental,
-        mut previous: Option<Mark>,
-        fingerprint: String,
-    ) -> Result<Plan> {
+    pub async fn survey(&self, observer: &mut Observer<'_>, mut mark: Mark, mut from_start: bool) -> Result<Survey> {
         let (lowest, highest) = self.extremes()?;
-        if self.is_reused() && !self.reused_id_holds(source, previous.as_ref()).await? {
-            previous = None;
+        if self.is_reused() && !self.reused_id_holds(observer.source, mark.last()).await? {
+            (mark, from_start) = (mark.moved_to(Literal::Null, Vec::new()), true);
         }
-        let from_start = previous.is_none();
-        let last = previous.as_ref().map(|mark| mark.last_run.clone()).filter(|last| *last != Literal::Null);
-        let last_run = last.clone().unwrap_or(lowest);
-        let past: Vec<Bound> = last.iter().map(|last| self.bound(Compare::Above, last)).collect();
-
-        let top = source.top(&self.selection(&last_run, &highest, past.clone())?, self.column).await?;
-        self.check_top(&top)?;
-        let this = Some(top.clone()).filter(|top| *top != Literal::Null).or(last.clone());
-        let this_run = this.clone().unwrap_or(last_run.clone());
-
-        // No row can join a value that is a key, so only other cursors need to know the rows at a mark.
-        let unique = self.shape.key == [self.column.name.as_str()] && !self.is_reused();
-        let edges = match &this {
-            Some(this) if !unique => {
-                let old = last.as_ref().zip(previous.and_then(|mark| mark.ties));
-                Some(Edges::plan(self, source, old, &last_run, this).await?)
+        let lower = match (mark.last(), &self.job.from.start) {
+            (Some(last), _) => Some((Compare::Above, last.clone())),
+            (_, Some(start)) => {
+                let start = self.literal(observer, "`from.start`", start).await?;
+                Some((if start.micros().is_some() { Compare::AtLeast } else { Compare::Above }, start))
             }
             _ => None,
         };
+        let past: Vec<Bound> =
+            lower.iter().map(|(compare, value)| Bound { or_null: from_start, ..self.bound(*compare, value) }).collect();
+        let last_run = lower.map_or(lowest, |(_, value)| value);
+        let up_to = |compare, value: &Literal| {
+            self.selection(&last_run, &highest, [past.clone(), vec![self.bound(compare, value)]].concat())
+        };
+
+        let candidate = observer.source.top(&self.selection(&last_run, &highest, past.clone())?, self.column).await?;
+        self.check_top(&candidate)?;
+        let stale =
+            candidate != Literal::Null && !(observer.source.has_one_writer() && observer.link.safety_lag.is_none());
+        let (mut safe, mut pending) = (candidate.clone(), Vec::new());
+        let passing = |value: &Literal| Ok(Some((up_to(Compare::AtMost, value)?, Literal::Null)));
+        if stale && let Some(held) = observer.hold(&passing, &candidate, Some(self.column), &mark.pending).await? {
+            safe = held.settled.clone().unwrap_or(Literal::Null);
+            // A transaction that has written may have brought stamps of its own.
+            let before = held.before.filter(|_| !held.writers.iter().any(|writer| writer.writing));
+            if let Some(before) =
+                before.filter(|_| !matches!(candidate, Literal::Text(_)) && candidate.micros().is_some())
+            {
+                let (compare, bound) = self.below(observer, &candidate, before).await?;
+                if candidate.micros() < bound.micros() || (candidate == bound && compare == Compare::AtMost) {
+                    safe = candidate.clone();
+                } else if safe.micros() < bound.micros() {
+                    safe = just_below(&bound).filter(|_| compare == Compare::Below).unwrap_or(bound);
+                }
+            }
+            if safe.micros().is_some() && safe.micros() <= last_run.micros() {
+                safe = Literal::Null;
+            }
+            if safe != candidate {
+                observer.report(&held, "the mark");
+                pending = held.pending;
+            }
+        }
+        Ok(Survey { mark, from_start, last_run, past, candidate, safe, pending, stale })
+    }
+
+    /// The bound for the values that were stamped before an instant, in a column of whole seconds too.
+    async fn below(&self, observer: &mut Observer<'_>, like: &Literal, instant: i64) -> Result<(Compare, Literal)> {
+        let instant = instant - instant.rem_euclid(SECOND);
+        let mut wall = observer.walls(&[instant]).await?[0];
+        if observer.link.timezone.is_none() && observer.link.safety_lag.is_none() {
+            // The column may hold UTC on a server that does not, and the transaction's end frees the mark anyway.
+            wall = wall.min(instant);
+        }
+        Ok(match like {
+            Literal::Instant(_) => (Compare::Below, Literal::Instant(instant)),
+            Literal::Date(_) => (Compare::AtMost, Literal::Date(wall.div_euclid(DAY) as i32)),
+            _ => (Compare::Below, Literal::Timestamp(wall)),
+        })
+    }
+
+    pub async fn plan(&self, source: &mut dyn Incremental, survey: Survey) -> Result<Plan> {
+        let Survey { mark, from_start, mut last_run, mut past, candidate, safe, pending, .. } = survey;
+        let (last, (lowest, highest)) = (mark.last(), self.extremes()?);
+        let this = Some(&safe).filter(|safe| **safe != Literal::Null).or(last).cloned();
+        let rereads = self.job.to.mode.is_keyed();
+        let reach = if rereads && candidate != Literal::Null { Some(&candidate) } else { this.as_ref() };
+        let this_run = reach.unwrap_or(&last_run).clone();
+
+        // No row can join a value that is a key, so only other cursors need to know the rows at a mark.
+        let unique = self.shape.key == [self.column.name.as_str()] && !self.is_reused();
+        let mut next = mark.moved_to(this.clone().unwrap_or(Literal::Null), pending);
+        let mut edges = None;
+        if let Some(lookback) = self.job.from.lookback {
+            let back = self.look_back(last.unwrap_or(&candidate), lookback)?;
+            if last.is_some() {
+                (past, last_run) = (vec![self.bound(Compare::AtLeast, &back)], back);
+            }
+            next.ties = Some(Ties::of(Vec::new(), &[]));
+        } else if let Some(this) = this.as_ref().filter(|_| !unique) {
+            let since = if last.is_none() && last_run == *this { &lowest } else { &last_run };
+            edges = Some(Edges::plan(self, source, last.zip(mark.ties.clone()), since, this).await?);
+        }
         let upper = if edges.as_ref().is_some_and(Edges::covers_top) { Compare::Below } else { Compare::AtMost };
-        let bounds = past.into_iter().chain([Bound { or_null: from_start, ..self.bound(upper, &top) }]).collect();
-        let next = Mark::new(fingerprint, this.unwrap_or(Literal::Null));
-        Ok(Plan { selection: self.selection(&last_run, &this_run, bounds)?, edges, next: Some(next) })
+        let top = Bound { or_null: from_start, ..self.bound(upper, this.as_ref().or(reach).unwrap_or(&Literal::Null)) };
+        let marks = Marks::new(&last_run, &this_run);
+        let mut parts = vec![self.part(&marks, [past, vec![top]].concat())?];
+        // Finding deletes needs every row that the snapshot has a key for.
+        let deletes = self.job.to.deletes != DeletePolicy::Ignore;
+        if let Some(this) = this.as_ref().filter(|this| deletes || **this != this_run) {
+            parts.push(self.part(&marks, vec![self.bound(Compare::Above, this)])?);
+        }
+        let keys = Some(self.part(&Marks::new(&lowest, &highest), Vec::new())?);
+        Ok(Plan { parts, edges, keys, from_start, next: Some(next), ..Plan::default() })
+    }
+
+    pub fn part(&self, marks: &Marks, bounds: Vec<Bound>) -> Result<Part> {
+        Ok(Part {
+            selection: Selection { bounds, ..self.job.from.selection(marks)? },
+            marks: marks.clone(),
+            check: None,
+        })
     }
 
     pub fn appends(&self) -> bool {
@@ -65,13 +154,12 @@ impl Cursor<'_> {
         self.shape.reused_id.as_ref() == Some(&self.column.name)
     }
 
-    fn bound(&self, compare: Compare, value: &Literal) -> Bound {
-        Bound { column: self.column.name.clone(), compare, value: value.clone(), or_null: false }
+    pub fn bound(&self, compare: Compare, value: &Literal) -> Bound {
+        Bound::new(&self.column.name, compare, value)
     }
 
-    fn selection(&self, last_run: &Literal, this_run: &Literal, bounds: Vec<Bound>) -> Result<Selection> {
-        let marks = Marks { last_run: last_run.clone(), this_run: this_run.clone() };
-        Ok(Selection { bounds, ..self.job.from.selection(&marks)? })
+    pub fn selection(&self, last_run: &Literal, this_run: &Literal, bounds: Vec<Bound>) -> Result<Selection> {
+        Ok(self.part(&Marks::new(last_run, this_run), bounds)?.selection)
     }
 
     /// The rows whose cursor is `value`, given these marks in the job's own SQL.
@@ -81,21 +169,11 @@ impl Cursor<'_> {
 
     /// The same for the old mark, which the job's own `> last_run` must not hide.
     pub fn at_last(&self, last: &Literal, this_run: &Literal) -> Result<Selection> {
-        let just_below = match last {
-            Literal::Date(days) => Literal::Date(days.saturating_sub(1)),
-            Literal::Timestamp(micros) => Literal::Timestamp(micros.saturating_sub(1)),
-            Literal::Instant(micros) => Literal::Instant(micros.saturating_sub(1)),
-            Literal::Number(digits) => match digits.parse::<i128>() {
-                Ok(whole) => Literal::Number(whole.saturating_sub(1).to_string()),
-                Err(_) => Literal::Number(format!("-{}", "9".repeat(38))),
-            },
-            _ => self.extremes()?.0,
-        };
-        self.at(last, &just_below, this_run)
+        self.at(last, &just_below(last).map_or_else(|| self.extremes().map(|(lowest, _)| lowest), Ok)?, this_run)
     }
 
     /// Values below and above every row.
-    fn extremes(&self) -> Result<(Literal, Literal)> {
+    pub fn extremes(&self) -> Result<(Literal, Literal)> {
         let nines = "9".repeat(38);
         Ok(match self.column.ty {
             Type::Int { .. } => (Literal::Number(i64::MIN.to_string()), Literal::Number(u64::MAX.to_string())),
@@ -127,7 +205,7 @@ impl Cursor<'_> {
             "cursor `{}` reaches {top}, so rows that come later with a lower value cannot be seen",
             self.column.name
         );
-        let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_micros() as i64;
+        let now = calendar::now();
         if micros == i64::MAX {
             return Err(Error::new(message).help("leave such rows out with `from.where`"));
         } else if micros > now + 2 * DAY {
@@ -137,13 +215,13 @@ impl Cursor<'_> {
     }
 
     /// Whether the mark can be trusted. Once the row at the mark is gone, new rows may have taken ids below it.
-    async fn reused_id_holds(&self, source: &mut dyn Incremental, previous: Option<&Mark>) -> Result<bool> {
+    async fn reused_id_holds(&self, source: &mut dyn Incremental, last: Option<&Literal>) -> Result<bool> {
         let name = &self.column.name;
         self.notes.warn(format!(
             "cursor `{name}` has no AUTOINCREMENT, so a row that takes the id of a deleted one can be missed; \
              declare it AUTOINCREMENT, or use a timestamp as the cursor"
         ));
-        let Some(last) = previous.map(|mark| &mark.last_run).filter(|last| **last != Literal::Null) else {
+        let Some(last) = last else {
             return Ok(true);
         };
         // The job's filter may have stopped admitting the row, which frees no id.
@@ -156,4 +234,14 @@ impl Cursor<'_> {
         }
         Ok(present)
     }
+}
+
+fn just_below(value: &Literal) -> Option<Literal> {
+    Some(match value {
+        Literal::Date(days) => Literal::Date(days.saturating_sub(1)),
+        Literal::Timestamp(micros) => Literal::Timestamp(micros.saturating_sub(1)),
+        Literal::Instant(micros) => Literal::Instant(micros.saturating_sub(1)),
+        Literal::Number(digits) => Literal::Number(digits.parse::<i128>().ok()?.saturating_sub(1).to_string()),
+        _ => return None,
+    })
 }

@@ -1,110 +1,217 @@
-//! Turns a job's stored mark into what this run reads, and what it read into the next mark.
+//! Turns a job's stored mark into what a pass reads, and what it read into the next mark.
 
 mod clock;
 mod cursor;
+mod given;
+mod observer;
+mod slices;
+mod spans;
 mod stored;
 mod ties;
+mod windows;
 
-use std::collections::BTreeSet;
-use std::sync::Arc;
-use std::time::Instant;
-
-use engine_contract::{Error, Incremental, Layout, Literal, Notes, Result, Selection, Shape, Source};
-use engine_manifest::{Job, Marks, SqlTemplate};
+use engine_contract::{
+    Error, ErrorKind, Incremental, Literal, Mode, Notes, Publish, Range, Result, Selection, Shape, Source,
+};
+use engine_manifest::{Job, Marks, OpenLink, Project, Role, SqlTemplate};
 
 use crate::columns::Columns;
+use crate::job::{Pass, Ready};
 use crate::sieve::Sifted;
 use crate::task::Step;
-use stored::Mark;
+pub(crate) use clock::Timed;
+pub(crate) use observer::Observer;
+pub(crate) use stored::Mark;
 use ties::Edges;
+pub(crate) use windows::{Course, Windows, marks as window_marks};
 
-/// What is known of a run's range before the source's snapshot is fixed.
+/// What is known of a pass's range before the source is described.
 pub(crate) struct Reading<'a> {
     job: &'a Job,
-    fingerprint: String,
-    previous: Option<Mark>,
+    link: &'a OpenLink,
+    from_start: bool,
+    /// The next one already, where the clock gives the marks.
+    mark: Mark,
     marks: Marks,
 }
 
-pub(crate) struct Plan {
-    /// The bulk of the rows, which may be split.
+/// One read of the source.
+pub(crate) struct Part {
     pub selection: Selection,
-    edges: Option<Edges>,
-    next: Option<Mark>,
+    /// For the added columns.
+    pub marks: Marks,
+    /// A column, and the window in which its values have to lie.
+    pub check: Option<(String, Range)>,
 }
 
-fn incremental(source: &mut dyn Source) -> Result<&mut dyn Incremental> {
+#[derive(Default)]
+pub(crate) struct Plan {
+    /// The first holds the bulk of the rows, and may be split. With none, no window is due.
+    pub parts: Vec<Part>,
+    edges: Option<Edges>,
+    /// Every row that the job would ever read, if the parts hold fewer.
+    pub keys: Option<Part>,
+    /// A column, and the range of it that the parts cover.
+    pub range: Option<(String, Range)>,
+    /// The target may have rows of that range, which have to go.
+    pub redoes: bool,
+    pub from_start: bool,
+    pub next: Option<Mark>,
+}
+
+pub(crate) fn incremental(source: &mut dyn Source) -> Result<&mut dyn Incremental> {
     source.incremental().ok_or_else(|| {
         Error::new("this source cannot be read incrementally").help("remove `from.cursor` and the marks")
     })
 }
 
+pub(crate) fn previous(job: &Job, link: &OpenLink, stored: Option<&str>) -> Result<Option<Mark>> {
+    stored
+        .filter(|_| job.has_mark())
+        .map(|text| Mark::parse(text, &stored::fingerprint(job, &link.link.identity())))
+        .transpose()
+}
+
+fn observe<'a>(job: &Job, link: &'a OpenLink, source: &'a mut dyn Source, notes: &'a Notes) -> Result<Observer<'a>> {
+    Ok(Observer { source: incremental(source)?, link, notes, rereads: job.to.mode != Mode::Append })
+}
+
 impl<'a> Reading<'a> {
     pub async fn open(
         job: &'a Job,
-        identity: &str,
+        link: &'a OpenLink,
         stored: Option<&str>,
         source: &mut dyn Source,
-        ready_since: Instant,
+        pass: &mut Pass<'_>,
     ) -> Result<Self> {
-        let fingerprint = stored::fingerprint(job, identity);
-        let previous =
-            stored.filter(|_| job.from.is_incremental()).map(|text| Mark::parse(text, &fingerprint)).transpose()?;
-        let last_run = previous.as_ref().map(|mark| mark.last_run.clone());
-        let by_clock = job.from.is_incremental() || job.from.templates().any(SqlTemplate::uses_this_run);
-        let marks = if by_clock && job.from.cursor.is_none() {
-            clock::marks(incremental(source)?, last_run, ready_since).await?
-        } else {
-            // The cursor's type is not known yet, and NULL compares with any.
-            Marks { last_run: Literal::Null, this_run: Literal::Null }
-        };
-        Ok(Self { job, fingerprint, previous, marks })
+        let previous = previous(job, link, stored)?;
+        let from_start = previous.is_none();
+        let mut mark =
+            previous.unwrap_or_else(|| Mark::new(stored::fingerprint(job, &link.link.identity()), Literal::Null));
+        // A cursor's type is not known yet, and NULL compares with any.
+        let mut marks = Marks::new(&Literal::Null, &Literal::Null);
+        if let Some(window) = &job.common.window {
+            marks = window_marks(window, link, 0, 1);
+        } else if job.from.cursor.is_none() && job.templates().any(|sql| sql.uses_last_run() || sql.uses_this_run()) {
+            let (from, ready_since) = (&job.from, pass.start.ready_since);
+            let timed = Timed {
+                start: from.start.as_deref(),
+                lookback: from.lookback,
+                ready_since,
+                remembers: from.is_incremental(),
+            };
+            let mut observer = observe(job, link, source, &pass.notes)?;
+            (marks, mark) = timed.marks(&mut observer, mark, &|marks| from.selection(marks).map(Some)).await?;
+        }
+        Ok(Self { job, link, from_start, mark, marks })
     }
 
-    pub fn is_from_start(&self) -> bool {
-        self.previous.is_none()
+    pub fn marks(&self) -> &Marks {
+        &self.marks
     }
 
     pub fn selection_to_describe(&self) -> Result<Selection> {
         self.job.from.selection(&self.marks)
     }
 
-    pub async fn plan(self, source: &mut dyn Source, shape: &Shape, columns: &Columns, notes: &Notes) -> Result<Plan> {
+    /// The source has a snapshot afterwards, which `typed` describes as `shape`.
+    pub async fn plan(
+        self,
+        source: &mut dyn Source,
+        shape: &Shape,
+        typed: bool,
+        columns: &Columns,
+        pass: &mut Pass<'_>,
+    ) -> Result<Plan> {
+        let (described, notes) = (self.selection_to_describe()?, &pass.notes);
+        let Self { job, link, from_start, mark, marks } = self;
+        if let Some(window) = &job.common.window {
+            let slices = slices::Slices { job, window, shape, columns };
+            let plan = slices.plan(&mut observe(job, link, source, notes)?, &mut pass.course, mark).await?;
+            if !plan.parts.is_empty() {
+                begin_again(source, &described, shape, typed).await?;
+            }
+            return Ok(plan);
+        }
         let Some(column) = &columns.cursor else {
-            let next = self
-                .job
-                .from
-                .is_incremental()
-                .then(|| Mark::new(self.fingerprint.clone(), self.marks.this_run.clone()));
-            return Ok(Plan { selection: self.selection_to_describe()?, edges: None, next });
+            let part =
+                |marks: Marks| Ok::<_, Error>(Part { selection: job.from.selection(&marks)?, marks, check: None });
+            let all = Marks::new(&Literal::Instant(i64::MIN), &Literal::Instant(i64::MAX));
+            let keys = job.from.templates().any(SqlTemplate::uses_last_run).then(|| part(all)).transpose()?;
+            return Ok(Plan {
+                parts: vec![part(marks)?],
+                keys,
+                from_start,
+                next: job.has_mark().then_some(mark),
+                ..Plan::default()
+            });
         };
-        let cursor = cursor::Cursor { job: self.job, column, shape, columns, notes };
-        cursor.plan(incremental(source)?, self.previous, self.fingerprint).await
+        let cursor = cursor::Cursor { job, column, shape, columns, notes };
+        let mut observer = observe(job, link, source, notes)?;
+        if let Role::Range(from, to) = &job.common.role {
+            return cursor.backfill(&mut observer, (!from_start).then_some(mark), from, to).await;
+        }
+        let survey = cursor.survey(&mut observer, mark, from_start).await?;
+        if survey.stale {
+            begin_again(source, &described, shape, typed).await?;
+        }
+        cursor.plan(incremental(source)?, survey).await
     }
+}
+
+/// Takes the snapshot that the rows are read in, after the look for open transactions.
+async fn begin_again(source: &mut dyn Source, selection: &Selection, shape: &Shape, typed: bool) -> Result<()> {
+    let now = source.begin(selection, typed).await?;
+    let declared =
+        |shape: &Shape| Vec::from_iter(shape.columns.iter().map(|column| (column.name.clone(), column.native.clone())));
+    if declared(&now) == declared(shape) {
+        return Ok(());
+    }
+    Err(Error::of(ErrorKind::Passing, "the source's columns changed just now").help("run the job again"))
 }
 
 impl Plan {
     /// The reads of the rows at the old mark and at the new one.
-    pub fn edge_steps(&self, layout: &Arc<Layout>) -> Vec<Step> {
-        self.edges.as_ref().map(|edges| edges.steps(layout)).unwrap_or_default()
+    pub fn edge_steps(&self, bulk: &Step) -> Vec<Step> {
+        self.edges.as_ref().map(|edges| edges.steps(bulk)).unwrap_or_default()
     }
 
     pub fn next_mark(self, sifted: &Sifted, notes: &Notes) -> Result<Option<String>> {
         let Some(mut mark) = self.next else { return Ok(None) };
-        mark.ties = self.edges.map(|edges| edges.conclude(sifted, notes)).transpose()?;
-        Ok(Some(serde_json::to_string(&mark)?))
+        if let Some(edges) = self.edges {
+            mark.ties = Some(edges.conclude(sifted, notes)?);
+        }
+        mark.text().map(Some)
     }
 }
 
+/// A pass that moves no row, and with no mark publishes nothing.
+pub(crate) async fn publish_alone(pass: &mut Pass<'_>, mark: Option<Mark>, columns: Option<String>) -> Result<Ready> {
+    let Some(mark) = mark else { return Ok(Ready::default()) };
+    pass.target()?.execute(&[]).await?;
+    Ok(Ready { publish: Some(Publish { mark: Some(mark.text()?), columns, ..Publish::default() }), ..Ready::default() })
+}
+
+pub(crate) async fn reopen(
+    pass: &mut Pass<'_>,
+    mut mark: Option<Mark>,
+    spans: &[(i64, i64)],
+    columns: Option<String>,
+) -> Result<Ready> {
+    if let Some(mark) = &mut mark {
+        mark.reopen(spans);
+        pass.notes.warn("the backfill makes its windows in that range due again, for the next `engine apply`");
+    }
+    publish_alone(pass, mark, columns).await
+}
+
 /// A first append beside a mark that no job owns is what a renamed job looks like, and would load every row again.
-pub(crate) fn refuse_orphans(job: &Job, neighbours: &[String], declared: &BTreeSet<String>) -> Result<()> {
-    let orphan = neighbours
-        .iter()
-        .find(|id| !declared.contains(*id))
-        .filter(|_| job.state_id.is_none() && job.from.is_incremental());
+pub(crate) fn refuse_orphans(job: &Job, neighbours: &[String], project: &Project) -> Result<()> {
+    let orphan =
+        neighbours.iter().find(|id| !project.declares(id)).filter(|_| job.common.state_id.is_none() && job.has_mark());
     let Some(orphan) = orphan else { return Ok(()) };
     Err(Error::new(format!("the target holds the mark of job `{orphan}`, which the manifests do not declare")).help(format!(
         "if this job was renamed, set `state_id: {orphan}` on it; if it is a new one that adds other rows, set `state_id: {}`",
-        job.name
+        job.common.name
     )))
 }

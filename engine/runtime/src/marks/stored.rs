@@ -4,19 +4,38 @@ use engine_contract::{Error, Literal, Result, names};
 use engine_manifest::{Job, Origin};
 use serde::{Deserialize, Serialize};
 
+use super::spans::Spans;
+
 const FORMAT: u64 = 1;
 
 pub(super) const RESET: &str = "run it once with `--full-refresh`, which replaces the target's rows";
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub(super) struct Mark {
+pub(crate) struct Mark {
     format: u64,
     /// `last_run` for people who read the table.
     shown: String,
     /// `Null` once a cursor job has run, until it meets a value.
     pub last_run: Literal,
     fingerprint: String,
-    pub ties: Option<Ties>,
+    pub(super) ties: Option<Ties>,
+    /// Marks that open transactions hold back, oldest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) pending: Vec<Pending>,
+    /// The windows that are done.
+    #[serde(default, skip_serializing_if = "Spans::is_empty")]
+    pub(super) done: Spans,
+    /// Windows that are due although the target has rows of them.
+    #[serde(default, skip_serializing_if = "Spans::is_empty")]
+    pub(super) redo: Spans,
+}
+
+/// A mark that becomes safe once these transactions have ended, and the link's `safety_lag` has passed.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(super) struct Pending {
+    pub value: Literal,
+    pub seen_at: i64,
+    pub writers: Vec<String>,
 }
 
 /// The loaded rows whose cursor equals the mark.
@@ -31,7 +50,22 @@ pub(super) struct Ties {
 
 impl Mark {
     pub fn new(fingerprint: String, last_run: Literal) -> Self {
-        Self { format: FORMAT, shown: last_run.to_string(), last_run, fingerprint, ties: None }
+        let (pending, done, redo) = Default::default();
+        Self { format: FORMAT, shown: last_run.to_string(), last_run, fingerprint, ties: None, pending, done, redo }
+    }
+
+    /// The mark that follows this one.
+    pub(super) fn moved_to(&self, last_run: Literal, pending: Vec<Pending>) -> Self {
+        Self { pending, ..Self::new(self.fingerprint.clone(), last_run) }
+    }
+
+    /// `None` until a run has met a row that it could pass.
+    pub(super) fn last(&self) -> Option<&Literal> {
+        Some(&self.last_run).filter(|last| **last != Literal::Null)
+    }
+
+    pub fn text(&self) -> Result<String> {
+        Ok(serde_json::to_string(self)?)
     }
 
     pub fn parse(text: &str, fingerprint: &str) -> Result<Self> {
@@ -42,7 +76,7 @@ impl Mark {
         }
         let mark: Self = serde_json::from_value(document).map_err(damaged)?;
         if mark.fingerprint != fingerprint {
-            let message = "its source, query, `where` or cursor has changed since the stored mark was made, so the mark needs a reset";
+            let message = "its source, query, `where`, cursor or window column has changed since the stored mark was made, so the mark needs a reset";
             return Err(Error::new(message)
                 .detail("mark", mark.shown)
                 .help(format!("{RESET}, or give it a new `state_id`")));
@@ -74,8 +108,13 @@ pub(super) fn fingerprint(job: &Job, identity: &str) -> String {
         Origin::Files(files) => files.path.clone(),
     };
     let filter = job.from.filter.as_ref().map(|filter| filter.fingerprint()).unwrap_or_default();
-    format!(
-        "{:016x}",
-        names::stable_hash(&[identity, &origin, &filter, job.from.cursor.as_deref().unwrap_or_default()])
-    )
+    let column = match &job.common.window {
+        Some(window) => format!("window {}", window.column.as_deref().unwrap_or_default()),
+        None => job.from.cursor.clone().unwrap_or_default(),
+    };
+    // Rows under another scope are other rows.
+    let scope: Vec<String> = job.to.scope.iter().map(|(name, value)| format!("{name}={value}")).collect();
+    let parts: Vec<&str> =
+        [identity, &origin, &filter, &column].into_iter().chain(scope.iter().map(String::as_str)).collect();
+    format!("{:016x}", names::stable_hash(&parts))
 }

@@ -101,7 +101,9 @@ impl Edges {
         self.new.is_some() || self.held_back
     }
 
-    pub fn steps(&self, layout: &Arc<Layout>) -> Vec<Step> {
+    /// `bulk` is how the other rows are read.
+    pub fn steps(&self, bulk: &Step) -> Vec<Step> {
+        let layout = &bulk.read.layout;
         let mut columns = layout.columns.clone();
         let mut place = |column: &Column| {
             columns.iter().position(|placed| placed.name == column.name).unwrap_or_else(|| {
@@ -112,6 +114,7 @@ impl Edges {
         let remember_by = Some(self.identity.iter().map(&mut place).collect());
         let old = self.old.as_ref().map(|old| {
             let sieve = Sieve {
+                layout: layout.clone(),
                 known: old.known.clone(),
                 known_by: old.known_by.iter().map(&mut place).collect(),
                 closed: old.doubtful && !old.grew,
@@ -119,12 +122,18 @@ impl Edges {
             };
             (&old.selection, sieve)
         });
-        let new = self.new.as_ref().map(|selection| (selection, Sieve { remember_by, ..Sieve::default() }));
+        let new = self.new.as_ref().map(|selection| {
+            (
+                selection,
+                Sieve { layout: layout.clone(), known: Vec::new(), known_by: Vec::new(), closed: false, remember_by },
+            )
+        });
         let fields = columns.iter().map(|column| Field::new(&column.name, Type::Any, &column.native.name)).collect();
         let raw = Arc::new(Layout { columns, fields, native: false, ..(**layout).clone() });
         let step = |(selection, sieve): (&Selection, Sieve)| Step {
             read: Read { selection: selection.clone(), split: None, layout: raw.clone() },
             sieve: Some(sieve),
+            recipe: bulk.recipe.clone(),
         };
         old.into_iter().chain(new).map(step).collect()
     }
@@ -149,13 +158,13 @@ impl Edges {
 fn identity(cursor: &Cursor<'_>) -> (Vec<Column>, bool) {
     let Cursor { columns, shape, .. } = cursor;
     let key: Vec<Column> = match shape.key.is_empty() {
-        true => columns.key.iter().map(|at| columns.incoming[*at].source.clone()).collect(),
+        true => columns.sources(columns.key.iter().copied()),
         false => shape.columns.iter().filter(|column| shape.key.contains(&column.name)).cloned().collect(),
     };
     if cursor.appends() && !key.is_empty() && !cursor.is_reused() {
         return (key, true);
     }
-    (columns.incoming.iter().map(|column| column.source.clone()).collect(), false)
+    (columns.sources(0..columns.incoming.len()), false)
 }
 
 /// Whether the source's clock can still stamp a row with `value`.

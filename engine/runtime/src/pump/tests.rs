@@ -1,14 +1,14 @@
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use engine_contract::Batch;
 use engine_contract::handoff::{Budget, Sender, channel};
-use engine_contract::{Batch, Payload};
 
 use super::*;
 
 const BUDGET: usize = 1000;
 
 fn batch(bytes: usize) -> Batch {
-    Batch { rows: 1, payload: Payload::Native(vec![0; bytes].into()) }
+    Batch::native(1, vec![0; bytes])
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]

@@ -175,7 +175,7 @@ impl Evidence {
 #[inline(always)]
 fn moment(text: &str, settings: &Settings, scratch: &mut String) -> u8 {
     let local = settings.dates.as_ref().and_then(|format| format.read(text, scratch));
-    if local.is_none() && is_iso_date(text) {
+    if local.is_none() && parse::plain_date(text.as_bytes()).is_some() {
         return DATE | TIMESTAMP;
     }
     let iso = || parse::moment(text).ok().filter(|_| text.len() > 10 || text.ends_with('y'));
@@ -187,15 +187,6 @@ fn moment(text: &str, settings: &Settings, scratch: &mut String) -> u8 {
         Some(Value::Instant(_)) => INSTANT,
         _ => 0,
     }
-}
-
-#[inline(always)]
-fn is_iso_date(text: &str) -> bool {
-    let &[a, b, c, d, b'-', e, f, b'-', g, h] = text.as_bytes() else { return false };
-    let digits = [a, b, c, d, e, f, g, h].map(|byte| u32::from(byte.wrapping_sub(b'0')));
-    let pair = |at: usize| digits[at] * 10 + digits[at + 1];
-    let year = pair(0) * 100 + pair(2);
-    digits.iter().all(|digit| *digit < 10) && year > 0 && calendar::days(year as i32, pair(4), pair(6)).is_some()
 }
 
 fn rarer(text: &str) -> u8 {

@@ -8,7 +8,7 @@ use arrow_array::{ArrayRef, RecordBatch};
 use arrow_schema::{DataType, Schema};
 use engine_contract::batch::BATCH_BYTES;
 use engine_contract::handoff::Sender;
-use engine_contract::{Batch, BatchBuilder, Error, Field, Layout, Limits, Result, Type};
+use engine_contract::{Batch, BatchBuilder, Field, Layout, Limits, Result, Type};
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
 use parquet::basic::Encoding;
@@ -139,21 +139,15 @@ impl Converter {
         };
         let rebuilt: Vec<usize> = (0..arrays.len()).filter(|column| !passes(*column)).collect();
         if !rebuilt.is_empty() {
-            let mut part =
-                Layout { columns: Vec::new(), fields: Vec::new(), key: Vec::new(), ..(*self.layout).clone() };
-            part.columns.extend(rebuilt.iter().map(|column| self.layout.columns[*column].clone()));
-            part.fields.extend(rebuilt.iter().map(|column| self.layout.fields[*column].clone()));
-            let built = self.build(&arrays, &rebuilt, &part.into(), first_row).map_err(|error| {
-                // Only the whole layout can name the row.
-                let all: Vec<usize> = (0..arrays.len()).collect();
-                self.build(&arrays, &all, &self.layout, first_row).err().unwrap_or(error)
-            })?;
+            let mut part = self.layout.only(&rebuilt);
+            part.policy.set_aside = false;
+            let Ok(built) = self.build(&arrays, &rebuilt, &part.into(), first_row) else {
+                // Only the whole layout can name the row, or set it aside.
+                return self.build(&arrays, &Vec::from_iter(0..arrays.len()), &self.layout, first_row);
+            };
             rebuilt.iter().zip(built.arrow()?.columns()).for_each(|(column, array)| arrays[*column] = array.clone());
         }
-        let fields = self.layout.fields.iter();
-        let fields = fields.map(|field| arrow_schema::Field::new(&field.name, field.ty.arrow(), field.nullable));
-        let batch = RecordBatch::try_new(Schema::new(fields.collect::<Vec<_>>()).into(), arrays);
-        batch.map(Batch::from).map_err(|error| Error::new(format!("cannot build a batch: {error}")))
+        Batch::of_arrays(&self.layout, arrays)
     }
 
     fn build(&self, arrays: &[ArrayRef], columns: &[usize], layout: &Arc<Layout>, first_row: u64) -> Result<Batch> {

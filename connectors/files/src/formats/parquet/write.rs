@@ -177,7 +177,7 @@ impl Writer for ParquetWriter {
             leaves.iter().try_for_each(|leaf| writer.write(leaf)).map_err(unwritable)
         })?;
         group.rows += batch.rows;
-        group.decoded += arrays.iter().filter_map(|array| array.to_data().get_slice_memory_size().ok()).sum::<usize>();
+        group.decoded += batch.content_bytes();
         let full = group.rows >= ROW_GROUP_ROWS
             || group.decoded >= ROW_GROUP_DECODED
             || memory(&group.columns) >= group.idle + ROW_GROUP_MEMORY;

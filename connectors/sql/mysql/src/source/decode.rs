@@ -10,7 +10,7 @@ use sqlx::mysql::MySqlRow;
 use sqlx::{Column as _, Decode, Row, TypeInfo};
 
 /// Not through `Option`, for which `sqlx` takes a zero date as NULL.
-#[inline]
+#[inline(always)]
 pub fn cell(row: &MySqlRow, column: usize) -> Option<&[u8]> {
     <&[u8] as Decode<sqlx::MySql>>::decode(row.try_get_raw(column).ok()?).ok()
 }
@@ -24,6 +24,10 @@ pub enum Wire {
     Instant,
     Float,
     Digits,
+    /// These three are as [`super::statement::transported`] asks for them. The first is `YYYYMMDD` as a number.
+    DateNumber,
+    DateTimeText,
+    TimeText,
     Date,
     DateTime,
     Time,
@@ -38,6 +42,9 @@ impl Wire {
         let sent = row.columns().get(at).map(|sent| sent.type_info().name()).ok_or_else(malformed)?;
         Ok(match (sent, column.ty) {
             ("BIGINT", Type::Instant { .. }) => Self::Instant,
+            (_, Type::Date) if sent.ends_with("INT") => Self::DateNumber,
+            (_, Type::Timestamp { .. }) if sent.ends_with("CHAR") => Self::DateTimeText,
+            (_, Type::Interval { .. }) if sent.ends_with("CHAR") => Self::TimeText,
             ("BOOLEAN", Type::Int { signed: false, .. }) | ("YEAR", _) => Self::Unsigned,
             _ if sent.ends_with("UNSIGNED") => Self::Unsigned,
             _ if sent.ends_with("INT") || sent == "BOOLEAN" => Self::Signed,
@@ -67,8 +74,14 @@ impl Wire {
                 Err(_) => bytes.try_into().ok().map(|eight| Value::Float64(f64::from_le_bytes(eight))),
             },
             Self::Digits => text().map(Value::Number),
-            Self::Date => padded(bytes).map(|parts| moment(parts, false, spare)),
-            Self::DateTime => padded(bytes).map(|parts| moment(parts, true, spare)),
+            Self::DateNumber => signed(bytes).map(|number| {
+                let (year, month, day) = ((number / 10_000) as u16, (number / 100 % 100) as u8, (number % 100) as u8);
+                moment(year, month, day, None, spare)
+            }),
+            Self::DateTimeText => text().map(|text| parse::moment(text).unwrap_or(Value::Text(text))),
+            Self::TimeText => text().and_then(|text| parse::interval(text).ok()).map(Value::Interval),
+            Self::Date => padded(bytes).map(|parts| packed(parts, false, spare)),
+            Self::DateTime => padded(bytes).map(|parts| packed(parts, true, spare)),
             Self::Time => padded(bytes).map(span),
             Self::Uuid => text().and_then(|text| parse::uuid(text).ok()).map(Value::Uuid),
             Self::Text => Some(text().map_or(Value::Bytes(bytes), Value::Text)),
@@ -110,15 +123,18 @@ fn clock(hour: u8, minute: u8, second: u8, fraction: u32) -> i64 {
     (i64::from(hour) * 3600 + i64::from(minute) * 60 + i64::from(second)) * SECOND + i64::from(fraction)
 }
 
-#[inline(always)]
-fn moment(parts: [u8; 12], with_time: bool, spare: &mut String) -> Value<'_> {
+fn packed(parts: [u8; 12], with_time: bool, spare: &mut String) -> Value<'_> {
     let [y0, y1, month, day, hour, minute, second, f0, f1, f2, f3, _] = parts;
-    let (year, time) =
-        (u16::from_le_bytes([y0, y1]), clock(hour, minute, second, u32::from_le_bytes([f0, f1, f2, f3])));
-    match calendar::days(year.into(), month.into(), day.into()).filter(|_| year > 0) {
-        Some(days) if with_time => Value::Timestamp(i64::from(days) * DAY + time),
-        Some(days) => Value::Date(days),
-        None => unreal_date(year, month, day, with_time.then_some(time), spare),
+    let time = clock(hour, minute, second, u32::from_le_bytes([f0, f1, f2, f3]));
+    moment(u16::from_le_bytes([y0, y1]), month, day, with_time.then_some(time), spare)
+}
+
+#[inline(always)]
+fn moment(year: u16, month: u8, day: u8, time: Option<i64>, spare: &mut String) -> Value<'_> {
+    match (calendar::days(year.into(), month.into(), day.into()).filter(|_| year > 0), time) {
+        (Some(days), Some(time)) => Value::Timestamp(i64::from(days) * DAY + time),
+        (Some(days), None) => Value::Date(days),
+        (None, _) => unreal_date(year, month, day, time, spare),
     }
 }
 
@@ -139,28 +155,54 @@ fn span(parts: [u8; 12]) -> Value<'static> {
     Value::Interval(Interval { micros: if negative == 0 { micros } else { -micros }, ..Interval::default() })
 }
 
-/// Gives the rough size that a row will have in a batch, looking only at the cells that can be large.
-pub fn scales(layout: &Layout) -> impl Fn(&MySqlRow) -> usize + use<> {
-    let short = |ty| match ty {
-        Type::Text { max_chars: Some(chars @ ..=64) } => Some(chars as usize + 4),
-        Type::Text { .. } | Type::Bytes | Type::Json | Type::Other => None,
-        _ => Some(12),
-    };
-    let fixed: usize = layout.columns.iter().map(|column| short(column.ty).unwrap_or(12)).sum();
-    let large: Vec<usize> = (0..layout.columns.len()).filter(|at| short(layout.columns[*at].ty).is_none()).collect();
-    move |row| fixed + large.iter().map(|at| cell(row, *at).map_or(0, <[u8]>::len)).sum::<usize>()
+/// Gathers rows into batches.
+pub struct Decoder {
+    layout: Arc<Layout>,
+    /// Known from the first row on.
+    wires: Vec<Wire>,
+    builder: BatchBuilder,
+    bytes: usize,
+    spare: String,
 }
 
-pub fn batch(rows: &[MySqlRow], layout: &Arc<Layout>) -> Result<Batch> {
-    let mut builder = BatchBuilder::new(layout, rows.len());
-    let Some(first) = rows.first() else { return builder.finish() };
-    let wires = layout.columns.iter().enumerate().map(|(at, column)| Wire::of(first, at, column));
-    let (wires, mut spare) = (wires.collect::<Result<Vec<_>>>()?, String::new());
-    for row in rows {
-        for (at, wire) in wires.iter().enumerate() {
-            builder.push(at, wire.value(cell(row, at), &mut spare)?);
+impl Decoder {
+    pub fn new(layout: &Arc<Layout>) -> Self {
+        Self {
+            layout: layout.clone(),
+            wires: Vec::new(),
+            builder: BatchBuilder::new(layout, 0),
+            bytes: 0,
+            spare: String::new(),
         }
-        builder.end_row()?;
     }
-    builder.finish()
+
+    /// Returns the rough size of the batch so far.
+    pub fn add(&mut self, row: MySqlRow) -> Result<usize> {
+        let Self { layout, wires, builder, bytes, spare } = self;
+        if wires.is_empty() {
+            *wires = layout
+                .columns
+                .iter()
+                .enumerate()
+                .map(|(at, column)| Wire::of(&row, at, column))
+                .collect::<Result<_>>()?;
+        }
+        for (at, wire) in wires.iter().enumerate() {
+            let cell = cell(&row, at);
+            *bytes += 4 + cell.map_or(0, <[u8]>::len);
+            match (wire, cell) {
+                (Wire::Text, Some(text)) => builder.push_text(at, text),
+                (Wire::Digits, Some(digits)) => builder.push_digits(at, digits),
+                (Wire::Signed, Some(number)) => builder.push(at, Value::Int(signed(number).ok_or_else(malformed)?)),
+                _ => builder.push(at, wire.value(cell, spare)?),
+            }
+        }
+        builder.end_row().map(|()| *bytes)
+    }
+
+    pub fn take(&mut self) -> Result<Batch> {
+        let next = BatchBuilder::new(&self.layout, self.builder.rows() * 17 / 16);
+        self.bytes = 0;
+        std::mem::replace(&mut self.builder, next).finish()
+    }
 }

@@ -4,23 +4,25 @@ mod decode;
 mod describe;
 mod split;
 mod statement;
+mod writers;
 
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use engine_contract::batch::BATCH_BYTES;
 use engine_contract::handoff::Sender;
+use engine_contract::value::calendar::SECOND;
 use engine_contract::{
-    Clock, Column, Error, Incremental, Literal, Notes, Read, Reader, Relation, Result, Selection, Shape, Source,
-    Splits, Type, Value, Wanted, ZeroDates, cpu,
+    Clock, Column, Error, Incremental, LinkSpec, Literal, Notes, Read, Reader, Relation, Result, Selection, Shape,
+    Source, Splits, Type, Value, Wanted, Watch, Writers, ZeroDates,
 };
 use engine_sql::joined;
 use futures_util::TryStreamExt;
-use sqlx::mysql::{MySqlConnection, MySqlRow};
+use sqlx::mysql::MySqlConnection;
 use sqlx::{AssertSqlSafe, Either, Executor, Row};
 
-use self::decode::{Wire, cell};
-use crate::dialect::{MySqlDialect, ZONE, Zone, name};
+use self::decode::{Decoder, Wire, cell};
+use crate::dialect::{MySqlDialect, TIMESTAMP_RANGE, ZONE, Zone, name, set_zone};
 use crate::error::{Failure, Outcome};
 use crate::pool::{Pool, Seat};
 use crate::session::{Record, shared_settings};
@@ -37,14 +39,15 @@ pub struct Reading {
 }
 
 impl Reading {
-    pub async fn start(connection: MySqlConnection, seat: Seat) -> Result<Self> {
+    pub async fn start(connection: MySqlConnection, seat: Seat, spec: &LinkSpec) -> Result<Self> {
         let (dialect, sql_mode) = Default::default();
         let mut reading = Self { connection, dialect, sql_mode, in_snapshot: false, _seat: seat };
         // The driver's handshake turns IGNORE_SPACE on, which the user's own client does not.
         let sql = format!(
             "{}, sql_mode = @@global.sql_mode; SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ; \
-             SELECT @@sql_mode, {ZONE}",
-            shared_settings()
+             {} SELECT @@sql_mode, {ZONE}",
+            shared_settings(),
+            set_zone(spec.timezone.as_ref())
         );
         let facts = reading.record(sql).await?;
         reading.dialect = MySqlDialect::new(facts.text(0), Zone::new(facts.number(1), facts.text(2)));
@@ -76,6 +79,13 @@ impl Reading {
     async fn snapshot(&mut self) -> Outcome<()> {
         if !std::mem::replace(&mut self.in_snapshot, true) {
             self.results(SNAPSHOT.into()).await?;
+        }
+        Ok(())
+    }
+
+    async fn leave_snapshot(&mut self) -> Outcome<()> {
+        if std::mem::take(&mut self.in_snapshot) {
+            self.results("ROLLBACK".into()).await?;
         }
         Ok(())
     }
@@ -126,30 +136,18 @@ impl Reader for MySqlSource {
         reading.snapshot().await?;
         let layout = &read.layout;
         let split: Option<String> = read.split.clone().map(serde_json::from_value).transpose()?;
-        let expressions = joined(&layout.columns, ", ", statement::expression);
+        let expressions = joined(&layout.columns, ", ", statement::transported);
         let sql = statement::select(&reading.dialect, &expressions, &read.selection, split.as_deref())?;
-        let weigh = decode::scales(layout);
         // The binary protocol: text has 6 digits of a FLOAT, and `sqlx` takes a text row of 16 MB for the end.
         let mut stream = sqlx::query(AssertSqlSafe(sql)).fetch(&mut reading.connection);
-        let (mut decoding, mut expected, mut ended) = (None, 0, false);
-        while !ended {
-            let (mut rows, mut bytes): (Vec<MySqlRow>, _) = (Vec::with_capacity(expected), 0);
-            while bytes < BATCH_BYTES && !ended {
-                let row = stream.try_next().await.map_err(Failure::from)?;
-                ended = row.is_none();
-                bytes += row.as_ref().map_or(0, &weigh);
-                rows.extend(row);
-            }
-            expected = rows.len();
-            let layout = layout.clone();
-            if let Some(previous) = decoding.replace(cpu(move || decode::batch(&rows, &layout))) {
-                out.send(previous.await?).await?;
-            }
-            // Nothing is read ahead of a huge row.
-            if let Some(last) = decoding.take_if(|_| ended || bytes > 8 * BATCH_BYTES) {
-                out.send(last.await?).await?;
+        // A row is decoded at once, while it is in the cache. That costs less than handing it to another thread.
+        let mut decoder = Decoder::new(layout);
+        while let Some(row) = stream.try_next().await.map_err(Failure::from)? {
+            if decoder.add(row)? >= BATCH_BYTES {
+                out.send(decoder.take()?).await?;
             }
         }
+        out.send(decoder.take()?).await?;
         drop(stream);
         self.reading = Some(reading);
         Ok(())
@@ -157,7 +155,7 @@ impl Reader for MySqlSource {
 
     async fn close(self: Box<Self>) {
         let Some(mut reading) = self.reading else { return };
-        if !std::mem::take(&mut reading.in_snapshot) || reading.results("ROLLBACK".into()).await.is_ok() {
+        if reading.leave_snapshot().await.is_ok() {
             self.pool.readings.put(reading);
         }
     }
@@ -172,7 +170,7 @@ impl Source for MySqlSource {
             _ => {
                 // A source holds one connection at a time, and only the other driver can describe a query.
                 let (dialect, sql_mode) = (reading.dialect, reading.sql_mode.clone());
-                reading.in_snapshot = false;
+                reading.leave_snapshot().await?;
                 self.pool.readings.put(reading);
                 let shape = describe::query(&self.pool, &dialect, &sql_mode, selection).await?;
                 self.reading().await?.snapshot().await?;
@@ -219,6 +217,26 @@ impl Incremental for MySqlSource {
         let sql = format!("SELECT TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6)), {ZONE}");
         let clock = self.reading().await?.record(sql).await?;
         Ok(Clock { now: clock.number(0), offset: clock.number(1) as i32 })
+    }
+
+    async fn wall_clock(&mut self, instants: &[i64]) -> Result<Vec<i64>> {
+        let reading = self.reading().await?;
+        let offsets = joined(instants, ", ", |instant| {
+            let seconds = instant.clamp(&TIMESTAMP_RANGE.0, &TIMESTAMP_RANGE.1) / SECOND;
+            format!("TIMESTAMPDIFF(SECOND, '1970-01-01', FROM_UNIXTIME({seconds})) - {seconds}")
+        });
+        let offsets = reading.record(format!("SELECT {offsets}")).await?;
+        Ok(instants.iter().enumerate().map(|(at, instant)| instant + offsets.number(at) * SECOND).collect())
+    }
+
+    async fn writers(&mut self, watch: Watch<'_>) -> Result<Writers> {
+        if let Some(selection) = watch.selection.filter(|_| self.shape.columns.is_empty()) {
+            self.begin(selection, true).await?;
+        }
+        let shape = self.shape.clone();
+        let reading = self.reading().await?;
+        reading.leave_snapshot().await?;
+        writers::look(reading, &shape, watch).await
     }
 
     async fn top(&mut self, selection: &Selection, column: &Column) -> Result<Literal> {

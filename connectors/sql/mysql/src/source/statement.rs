@@ -22,6 +22,16 @@ pub fn expression(column: &Column) -> String {
     }
 }
 
+/// The same for a bulk read. For each cell of a date or a time, `sqlx` formats an error message in case it needs one,
+/// which takes longer than all the rest of the row. So these come as a number or as text.
+pub fn transported(column: &Column) -> String {
+    match column.ty {
+        Type::Date => format!("CAST({} AS SIGNED)", name(&column.name)),
+        Type::Timestamp { .. } | Type::Interval { .. } => format!("CONCAT({})", name(&column.name)),
+        _ => expression(column),
+    }
+}
+
 pub fn select(dialect: &MySqlDialect, expressions: &str, selection: &Selection, split: Option<&str>) -> Result<String> {
     let relation = match &selection.relation {
         Relation::Query(query) => {
@@ -51,24 +61,59 @@ fn is_least(value: &Literal) -> bool {
 fn exact_bound(dialect: &MySqlDialect, bound: &Bound) -> Option<String> {
     let column = name(&bound.column);
     match bound.value {
-        _ if is_least(&bound.value) && bound.compare == Compare::Above => Some(format!("{column} IS NOT NULL")),
+        _ if is_least(&bound.value) && matches!(bound.compare, Compare::Above | Compare::AtLeast) => {
+            Some(format!("{column} IS NOT NULL"))
+        }
         _ if is_least(&bound.value) => Some("FALSE".into()),
         // An hour of wall-clock times repeats each year. Those a day away are safe to compare, and can use an index.
         Literal::Instant(micros)
             if !dialect.zone.fixed && (TIMESTAMP_RANGE.0..=TIMESTAMP_RANGE.1).contains(&micros) =>
         {
             let (early, late) = (datetime(micros - DAY), datetime(micros + DAY));
-            let (operator, beyond) = match bound.compare {
-                Compare::Below => ("<", format!("{column} < {early} OR ")),
-                Compare::AtMost => ("<=", format!("{column} < {early} OR ")),
-                Compare::Equal => ("=", String::new()),
-                Compare::Above => (">", format!("{column} > {late} OR ")),
+            let beyond = match bound.compare {
+                Compare::Below | Compare::AtMost => format!("{column} < {early} OR "),
+                Compare::Equal => String::new(),
+                Compare::AtLeast | Compare::Above => format!("{column} > {late} OR "),
             };
+            let operator = bound.compare.operator();
             let instant = Value::Decimal { units: micros.into(), scale: 6 };
             Some(format!("{beyond}({column} BETWEEN {early} AND {late} AND {} {operator} {instant})", seconds(&column)))
         }
         _ => None,
     }
+}
+
+/// Turns each `x > last` into `x BETWEEN last AND this`.
+pub fn bounded(selection: &Selection, last: &Literal, this: &Literal) -> Selection {
+    let bound = |sql: &Sql| {
+        let mut parts: Vec<SqlPart> = Vec::new();
+        for (at, part) in sql.0.iter().enumerate() {
+            let arithmetic =
+                matches!(sql.0.get(at + 1), Some(SqlPart::Text(after)) if after.trim_start().starts_with(['+', '-']));
+            let operand = match (parts.last_mut(), part) {
+                (Some(SqlPart::Text(before)), SqlPart::Value(value)) if value == last && !arithmetic => {
+                    let head = before.trim_end().trim_end_matches('=').strip_suffix('>');
+                    head.filter(|head| !head.ends_with(['<', '=', '>', '-']))
+                        .map(str::len)
+                        .map(|length| (before, length))
+                }
+                _ => None,
+            };
+            let Some((before, length)) = operand else {
+                parts.push(part.clone());
+                continue;
+            };
+            before.replace_range(length.., " BETWEEN ");
+            parts.extend([part.clone(), SqlPart::Text(" AND ".into()), SqlPart::Value(this.clone())]);
+        }
+        Sql(parts)
+    };
+    let relation = if let Relation::Query(query) = &selection.relation {
+        Relation::Query(bound(query))
+    } else {
+        selection.relation.clone()
+    };
+    Selection { relation, filter: selection.filter.as_ref().map(bound), bounds: selection.bounds.clone() }
 }
 
 /// No date lies below `0000-00-00`, so on a first run `x > << last_run >>` is turned into `x >= 0`.

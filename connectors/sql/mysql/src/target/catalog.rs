@@ -1,7 +1,8 @@
 //! What the server knows of an existing destination: its columns, keys, foreign keys and identity.
 
-use engine_contract::{Error, Result};
+use engine_contract::{Error, ErrorKind, Result};
 use engine_sql::joined;
+use engine_sql::reconcile::Child;
 
 use super::place::Place;
 use crate::dialect::{ZONE, Zone, name, string};
@@ -28,6 +29,10 @@ pub struct Unique {
 }
 
 impl Table {
+    pub fn primary_key(&self) -> &[String] {
+        self.uniques.iter().find(|unique| unique.name == "PRIMARY").map_or(&[], |unique| &unique.columns)
+    }
+
     pub async fn read(session: &mut Session, place: &Place) -> Outcome<Self> {
         let sql = format!(
             "SHOW FULL COLUMNS FROM {}; \
@@ -93,8 +98,17 @@ impl Reference {
         self.child == self.parent
     }
 
+    pub fn as_child(&self) -> Child {
+        Child {
+            constraint: self.name.clone(),
+            table: self.child.clone(),
+            is_itself: self.is_loop(),
+            pairs: self.pairs.clone(),
+        }
+    }
+
     /// Does the server's check, after statements that ran without it.
-    pub async fn verify(&self, session: &mut Session) -> Result<()> {
+    pub async fn verify(&self, session: &mut Session, table: &str) -> Result<()> {
         let Self { name, child, parent, pairs } = self;
         let sql = format!(
             "SELECT {} FROM {child} c WHERE {} AND NOT EXISTS (SELECT 1 FROM {parent} p WHERE {}) LIMIT 1",
@@ -102,14 +116,16 @@ impl Reference {
             joined(pairs, " AND ", |(own, _)| format!("c.{own} IS NOT NULL")),
             joined(pairs, " AND ", |(own, other)| format!("p.{other} = c.{own}")),
         );
+        let kind = if child == table { ErrorKind::Refused } else { ErrorKind::Referenced };
         let checking = |failure| Error::from(failure).context(format!("cannot check constraint `{name}`"));
         let Some(orphan) = session.record(&sql).await.map_err(checking)? else { return Ok(()) };
         let key = joined(pairs.iter().enumerate(), ", ", |(at, (_, column))| {
             format!("{} = {}", column.trim_matches('`'), orphan.text(at))
         });
-        Err(Error::new(format!(
-            "constraint `{name}` would break: a row of {child} points to a key that {parent} would lack"
-        ))
+        Err(Error::of(
+            kind,
+            format!("constraint `{name}` would break: a row of {child} points to a key that {parent} would lack"),
+        )
         .detail("key", key)
         .help("keep that row in the source, or first delete the rows that point to it"))
     }

@@ -60,6 +60,11 @@ fn choose(column: &Incoming, mariadb: bool) -> Result<Choice> {
     Ok(Choice { free: ty.collation.is_none() && ty.base.starts_with("var"), ty })
 }
 
+/// The type for a column that has to grow to `ty`.
+pub fn grown(source: &Column, ty: Type, mariadb: bool) -> SqlType {
+    native(source, mariadb).filter(|own| own.logical() == ty && own.labels.is_empty()).unwrap_or_else(|| holding(ty))
+}
+
 /// The source's own type, if this server has it.
 fn native(source: &Column, mariadb: bool) -> Option<SqlType> {
     let mut ty = SqlType::of_column(source)?;
@@ -170,7 +175,7 @@ fn fit_key(choices: &mut [Choice], load: &Load) {
         let ty = &choices[*at].ty;
         ty.capacity().is_some() || (ty.base.starts_with("var") && load.columns[*at].declared.is_none())
     };
-    let (mut elastic, rigid): (Vec<usize>, Vec<usize>) = load.key.iter().copied().partition(stretches);
+    let (mut elastic, rigid): (Vec<usize>, Vec<usize>) = load.primary_key().into_iter().partition(stretches);
     let mut left = KEY_BYTES.saturating_sub(rigid.iter().filter_map(|at| width(&choices[*at].ty)).sum());
     elastic.sort_by_key(|at| width(&choices[*at].ty).unwrap_or(u32::MAX));
     for (done, at) in elastic.iter().enumerate() {

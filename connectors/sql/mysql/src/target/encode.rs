@@ -1,7 +1,7 @@
 //! Writes the rows of a batch as the text of LOAD DATA, or as the literals of SQL.
 
 use engine_contract::value::parse;
-use engine_contract::{Batch, Cells, Error, Layout, Result, Type, Value};
+use engine_contract::{Batch, Cells, Error, ErrorKind, Layout, Result, Type, Value};
 
 use super::field::{is_quirky, objection};
 use super::sink::Sink;
@@ -93,12 +93,12 @@ impl<'a> Rows<'a> {
     fn refusal(&self, column: usize, row: usize, reason: &str) -> Error {
         let (value, field) = (self.codecs[column].cells.get(row).shown(), &self.layout.fields[column]);
         let fix = if field.exists { "alter the column" } else { "use `to.types`" };
-        Error::new(format!("cannot store {value} in column {field}: {reason}")).detail("row", self.name(row)).help(
-            format!(
+        Error::of(ErrorKind::Refused, format!("cannot store {value} in column {field}: {reason}"))
+            .detail("row", self.name(row))
+            .help(format!(
                 "{fix} to give `{}` a type that holds the value, or correct the value with `from.query`",
                 field.name
-            ),
-        )
+            ))
     }
 
     /// Appends a line for LOAD DATA. Bytes are in hex, since the file as a whole is UTF-8.

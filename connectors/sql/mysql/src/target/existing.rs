@@ -3,16 +3,19 @@
 use std::sync::Arc;
 
 use engine_contract::handoff::Receiver;
-use engine_contract::{Error, Field, Layout, Load, Mode, Prepared, Result};
-use engine_sql::{SeenKeys, missing_key};
+use engine_contract::{Error, Field, Layout, Load, Mode, Notes, Prepared, Result, Sealed};
+use engine_sql::reconcile::no_stage;
+use engine_sql::{SeenKeys, missing_key, region};
 
 use super::catalog::{Reference, Table};
 use super::field::field;
-use super::load;
 use super::merge::{Merge, copy_winners, has_repeats};
 use super::new_table::raw_name;
 use super::place::Place;
+use super::reconciled::Reconciled;
 use super::sink::{Sink, Slot, Template};
+use super::{evolve, load};
+use crate::dialect::name;
 use crate::error::{Failure, code};
 use crate::session::Session;
 use crate::sql_type::SqlType;
@@ -29,7 +32,11 @@ enum Way {
 pub struct Existing {
     target: Arc<Sink>,
     way: Way,
+    /// Takes the rows from the stage, where a plain merge would not do.
+    reconciled: Option<Reconciled>,
     mode: Mode,
+    /// The condition for the rows that `replace` removes.
+    region: String,
     cursor: Option<usize>,
     /// The foreign keys that are checked at the end, because statements ran without the server's own check.
     unchecked: Vec<Reference>,
@@ -51,13 +58,14 @@ struct Matched {
     fields: Vec<Option<Field>>,
     cursor: Option<usize>,
     key_is_unique: bool,
+    /// For each column that is written, its position among the incoming ones.
+    written: Vec<usize>,
 }
 
 fn match_columns(place: &Place, table: &Table, load: &Load, mode: Mode, needs_key: bool) -> Result<Matched> {
     let names: Vec<&str> = table.columns.iter().map(|column| column.name.as_str()).collect();
     let matched: Vec<_> =
         load.match_columns(&place.to_string(), &names)?.iter().map(|at| &table.columns[*at]).collect();
-    // For each column that is written, its position among the incoming ones.
     let written: Vec<usize> = (0..matched.len()).filter(|at| !matched[*at].generated).collect();
     let slot = |incoming: usize| written.iter().position(|at| *at == incoming);
     let key: Option<Vec<usize>> = match table.uniques.iter().find(|unique| unique.name == "PRIMARY") {
@@ -92,6 +100,7 @@ fn match_columns(place: &Place, table: &Table, load: &Load, mode: Mode, needs_ke
         fields,
         cursor: load.cursor.and_then(slot),
         key_is_unique: load.key_is_unique && !load.key.is_empty(),
+        written,
     })
 }
 
@@ -101,19 +110,34 @@ impl Existing {
         place: &Place,
         stage: &str,
         load: &Load,
-        mode: Mode,
+        notes: &Notes,
     ) -> Result<(Self, Prepared)> {
-        let table = Table::read(session, place).await?;
+        let (mode, mut table) = (load.mode, Table::read(session, place).await?);
+        let alter = evolve::plan(session, place, &mut table, load, notes).await?;
         let looped = table.references.iter().any(Reference::is_loop);
         let mut unchecked = Vec::new();
-        if looped || mode == Mode::Replace {
+        if looped || mode == Mode::Replace || load.deletes.is_some() {
             unchecked = Reference::inbound(session, place).await?;
         }
-        let by_key = mode == Mode::Upsert || (mode == Mode::Replace && !unchecked.is_empty());
+        let children: Vec<_> = unchecked.iter().map(Reference::as_child).collect();
+        let needs_stage = load.needs_stage() || alter.is_some();
+        let reconciles =
+            needs_stage || (mode == Mode::Replace && !load.replaces_all() && (load.rows_move || !children.is_empty()));
+        let load =
+            &if reconciles && !children.is_empty() { load.or_keyed_by(table.primary_key()) } else { load.clone() };
+        let by_key = !reconciles && (mode == Mode::Upsert || (mode == Mode::Replace && !unchecked.is_empty()));
         if looped {
             unchecked.extend(table.references.iter().filter(|reference| !reference.is_loop()).cloned());
         }
-        let Matched { sink, fields, cursor, key_is_unique } = match_columns(place, &table, load, mode, by_key)?;
+        let Matched { sink, fields, cursor, key_is_unique, written } =
+            match_columns(place, &table, load, mode, by_key)?;
+        sink.set_zone(session).await?;
+        let region = region(&sink.dialect(), &load.region, |incoming| {
+            let slot = written.iter().position(|at| *at == incoming).map(|at| &sink.columns[at]);
+            slot.map_or((name(&load.columns[incoming].name), load.columns[incoming].source.ty), |slot| {
+                (name(&slot.name), slot.ty.logical())
+            })
+        });
         let loaded = |name: &String| sink.columns.iter().any(|slot| slot.name == *name);
         let left_out: Vec<_> =
             table.columns.iter().filter(|column| !column.generated && !loaded(&column.name)).collect();
@@ -123,10 +147,13 @@ impl Existing {
         };
         let mut route = Self {
             way: Way::Direct,
+            reconciled: None,
             mode,
+            region,
             cursor: cursor.filter(|_| !key_is_unique),
             unchecked,
-            looped,
+            // To find the rows that break a foreign key, the server has to check each.
+            looped: looped && load.careful.is_none(),
             whole_rows: left_out.is_empty(),
             lacks_required: left_out.iter().any(|column| column.required),
             exact_keys: !load.key.iter().any(lenient),
@@ -136,12 +163,13 @@ impl Existing {
         let target = &route.target;
         // Without a cursor, the table's own index is enough to refuse a key that comes twice.
         let may_repeat = !key_is_unique && (cursor.is_some() || target.key_index.is_none());
-        if !target.key.is_empty() && (by_key || may_repeat) {
+        if reconciles || (!target.key.is_empty() && (by_key || may_repeat)) {
             let twin = target.twin(place.beside(stage), route.cursor.is_none());
             route.way = match session.run(&format!("CREATE TEMPORARY TABLE {}", twin.definition())).await {
                 Ok(()) => Way::Staged(Arc::new(twin)),
                 Err(failure) if !failure.is_denied() => return Err(failure.into()),
-                Err(_) if mode == Mode::Replace && !may_repeat => Way::Direct,
+                Err(_) if needs_stage => return Err(no_stage("CREATE TEMPORARY TABLES on the database")),
+                Err(_) if mode == Mode::Replace && (!may_repeat || target.key.is_empty()) => Way::Direct,
                 Err(_) => {
                     let one_index = target.key_index.is_some() && table.uniques.len() == 1;
                     let template = match one_index && !route.lacks_required && !target.keys().any(Slot::is_lenient) {
@@ -152,10 +180,29 @@ impl Existing {
                 }
             };
         }
-        if !matches!(route.way, Way::Staged(_)) {
-            route.begin(session, "TRUE").await?;
+        match &route.way {
+            Way::Staged(stage) if reconciles => {
+                let mut keys = None;
+                if load.deletes.as_ref().is_some_and(|deletes| deletes.own_keys) {
+                    let only = Sink {
+                        columns: stage.keys().cloned().collect(),
+                        key: (0..stage.key.len()).collect(),
+                        ..(**stage).clone()
+                    };
+                    let unique = key_is_unique && !only.keys().any(Slot::is_lenient);
+                    let twin = only.twin(format!("{}_keys`", stage.table.trim_end_matches('`')), unique);
+                    session.run(&format!("CREATE TEMPORARY TABLE {}", twin.definition())).await?;
+                    keys = Some((Arc::new(twin), 0));
+                }
+                let (prefix, scratch) = (stage.table.clone(), Vec::new());
+                route.reconciled =
+                    Some(Reconciled { load: load.clone(), written, children, alter, keys, prefix, scratch });
+            }
+            Way::Staged(_) => {}
+            _ => route.begin(session, &route.region).await?,
         }
-        Ok((route, Prepared { fields, native: false, staging: None }))
+        let wants_keys = route.reconciled.as_ref().is_some_and(|reconciled| reconciled.keys.is_some());
+        Ok((route, Prepared { fields, native: false, staging: None, wants_keys }))
     }
 
     pub fn sink(&self) -> &Arc<Sink> {
@@ -189,39 +236,57 @@ impl Existing {
         }
     }
 
-    pub async fn seal(&self, session: &mut Session, rows: u64) -> Result<u64> {
-        let written = match &self.way {
-            Way::Direct => rows,
-            Way::Unstaged(_, seen) => seen.as_ref().map_or(rows, SeenKeys::count),
-            Way::Staged(stage) => self.settle_and_merge(session, stage, rows).await?,
-        };
-        // These are the transaction's first plain reads, so they see every child that was committed before them.
-        for reference in &self.unchecked {
-            reference.verify(session).await?;
-        }
-        Ok(written)
+    pub async fn load_keys(
+        &mut self,
+        session: &mut Session,
+        layout: &Arc<Layout>,
+        input: &mut Receiver,
+    ) -> Result<u64> {
+        let keys = self.reconciled.as_mut().and_then(|reconciled| reconciled.keys.as_mut());
+        let (sink, rows) = keys.ok_or_else(super::out_of_turn)?;
+        *rows += load::insert(session, sink, layout, input).await?;
+        Ok(*rows)
     }
 
-    async fn settle_and_merge(&self, session: &mut Session, stage: &Sink, rows: u64) -> Result<u64> {
-        let repeats = stage.key_index.is_none() && has_repeats(session, stage, self.cursor).await?;
-        let Some(cursor) = self.cursor.filter(|_| repeats) else {
-            return self.merge(session, stage).await.map(|()| rows);
+    pub async fn seal(&mut self, session: &mut Session, rows: u64, notes: &Notes) -> Result<Sealed> {
+        let sealed = match &self.way {
+            Way::Direct => Sealed::of(rows),
+            Way::Unstaged(_, seen) => Sealed::of(seen.as_ref().map_or(rows, SeenKeys::count)),
+            Way::Staged(stage) => {
+                let (stage, rows) = self.settle(session, stage, rows).await?;
+                if self.mode.is_keyed() && self.exact_keys {
+                    Merge { stage: &stage, target: &self.target }.refuse_respelling(session).await?;
+                }
+                let checks = self.checks();
+                match &mut self.reconciled {
+                    Some(reconciled) => reconciled.run(session, &self.target, (&stage, rows), checks, notes).await?,
+                    None => self.merge(session, &stage).await.map(|()| Sealed::of(rows))?,
+                }
+            }
         };
+        // These are the transaction's first plain reads, so they see every child that was committed before them.
+        for reference in self.unchecked.iter().filter(|_| self.looped || self.reconciled.is_none()) {
+            reference.verify(session, &self.target.table).await?;
+        }
+        Ok(sealed)
+    }
+
+    /// A table with each key once, and its rows.
+    async fn settle(&self, session: &mut Session, stage: &Sink, rows: u64) -> Result<(Sink, u64)> {
+        let repeats =
+            !stage.key.is_empty() && stage.key_index.is_none() && has_repeats(session, stage, self.cursor).await?;
+        let Some(cursor) = self.cursor.filter(|_| repeats) else { return Ok((stage.clone(), rows)) };
         let winners = stage.twin(self.winners.clone(), true);
         session.run(&format!("CREATE TEMPORARY TABLE {}", winners.definition())).await?;
-        let rows = copy_winners(session, stage, &winners, cursor).await?;
-        self.merge(session, &winners).await.map(|()| rows)
+        copy_winners(session, stage, &winners, cursor).await.map(|rows| (winners, rows))
     }
 
     async fn merge(&self, session: &mut Session, stage: &Sink) -> Result<()> {
         let (merge, replace) = (Merge { stage, target: &self.target }, self.mode == Mode::Replace);
         let explain = |failure| self.target.explain(failure);
         if replace && self.unchecked.is_empty() {
-            self.begin(session, "TRUE").await?;
+            self.begin(session, &self.region).await?;
             return session.run(&merge.insert_all()).await.map_err(explain);
-        }
-        if !replace && self.exact_keys {
-            merge.refuse_respelling(session).await?;
         }
         self.begin(session, &merge.vanished()).await?;
         match merge.update(session).await {
@@ -237,6 +302,10 @@ impl Existing {
     /// A statement that drops the temporary tables, if there are any.
     pub fn tidy(&self) -> Option<String> {
         let Way::Staged(stage) = &self.way else { return None };
-        Some(format!("DROP TEMPORARY TABLE IF EXISTS {}, {}", stage.table, self.winners))
+        let mut tables = vec![stage.table.as_str(), &self.winners];
+        if let Some(Reconciled { keys, scratch, .. }) = &self.reconciled {
+            tables.extend(keys.iter().map(|(keys, _)| &keys.table).chain(scratch).map(String::as_str));
+        }
+        Some(format!("DROP TEMPORARY TABLE IF EXISTS {}", tables.join(", ")))
     }
 }

@@ -23,8 +23,6 @@ const PACKET_BYTES: usize = 1 << 20;
 /// What a statement leaves free of `max_allowed_packet`.
 const HEADROOM: usize = 64;
 
-pub const USE_UTC: &str = "SET time_zone = '+00:00'";
-
 /// Inserts every row by the quickest way that the server allows.
 pub async fn insert(
     session: &mut Session,
@@ -37,6 +35,19 @@ pub async fn insert(
     } else {
         execute(session, sink, layout, input, &Arc::new(sink.insert()), None).await
     }
+}
+
+/// Inserts a batch into a staging table, or leaves that as it was.
+pub async fn whole_or_nothing(
+    session: &mut Session,
+    sink: &Arc<Sink>,
+    layout: &Arc<Layout>,
+    input: &mut Receiver,
+) -> Result<u64> {
+    session.run("START TRANSACTION").await?;
+    let loaded = execute(session, sink, layout, input, &Arc::new(sink.insert()), None).await;
+    session.run(if loaded.is_ok() { "COMMIT" } else { "ROLLBACK" }).await?;
+    loaded
 }
 
 /// Fails on the first warning that says anything about the rows.
@@ -97,7 +108,7 @@ async fn load_data(session: &mut Session, sink: &Arc<Sink>, layout: &Arc<Layout>
 
 fn lines(sink: &Sink, layout: &Layout, parcel: Parcel) -> Result<Bytes> {
     let rows = Rows::new(sink, layout, &parcel.batch)?;
-    let mut text = Vec::with_capacity(parcel.batch.bytes());
+    let mut text = Vec::with_capacity(parcel.batch.content_bytes() * 5 / 4);
     (0..parcel.batch.rows).try_for_each(|row| rows.line(row, &mut text))?;
     Ok(text.into())
 }
@@ -220,9 +231,7 @@ impl StagedLoader {
     pub async fn open(pool: &Arc<Pool>, staging: &Token) -> Result<Self> {
         let sink: Arc<Sink> = serde_json::from_value(staging.clone())?;
         let mut session = pool.session().await?;
-        if sink.needs_utc() {
-            session.run(USE_UTC).await?;
-        }
+        sink.set_zone(&mut session).await?;
         Ok(Self { pool: pool.clone(), session, sink, failed: false })
     }
 }

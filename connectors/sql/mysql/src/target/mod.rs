@@ -9,12 +9,15 @@
 mod catalog;
 pub mod create;
 mod encode;
+mod evolve;
 mod existing;
 mod field;
 mod load;
 mod merge;
 mod new_table;
 mod place;
+mod reconciled;
+mod script;
 mod sink;
 mod state;
 
@@ -26,15 +29,16 @@ use engine_contract::fault::{self, Point};
 use engine_contract::handoff::Receiver;
 use engine_contract::names::stable_hash;
 use engine_contract::{
-    Claim, Claimed, Error, Layout, Load, Loader, Mode, Notes, Prepared, Publish, Receipt, Result, Target,
+    Claim, Claimed, Error, ErrorKind, Layout, Load, Loader, Notes, Prepared, Publish, Receipt, Result, Sealed, Sql,
+    Target,
 };
-use engine_sql::missing_key;
 
 use self::existing::Existing;
 pub use self::load::StagedLoader;
 use self::new_table::{NewTable, raw_name};
 use self::place::Place;
 pub use self::place::table_of;
+use self::sink::Sink;
 use self::state::{Entry, Found, Mark, State};
 use crate::error::Outcome;
 use crate::pool::Pool;
@@ -42,7 +46,16 @@ use crate::session::{Record, Session};
 
 enum Route {
     New(NewTable),
-    Existing(Existing),
+    Existing(Box<Existing>),
+}
+
+impl Route {
+    fn sink(&self) -> &Arc<Sink> {
+        match self {
+            Self::New(route) => route.sink(),
+            Self::Existing(route) => route.sink(),
+        }
+    }
 }
 
 struct MySqlTarget {
@@ -53,8 +66,13 @@ struct MySqlTarget {
     holder: i64,
     place: Place,
     state: State,
-    mode: Mode,
+    /// There is no table to create.
     exists: bool,
+    careful: bool,
+    /// A job's own statements ran, and may have changed the session.
+    soiled: bool,
+    notes: Notes,
+    neighbours: Vec<String>,
     /// The name of this run's staging table.
     stage: String,
     /// The other jobs whose marks this run's publish makes void.
@@ -70,7 +88,7 @@ pub async fn claim(pool: &Arc<Pool>, claim: &Claim, notes: Notes) -> Result<Clai
     place.lock(&mut session, pool.spec.claim_timeout).await?;
     fault::hit(Point::ClaimLocked)?;
     let mut state = State::new(pool, &place, claim);
-    let Found { mut marks, table, leftovers } = state.claim(&mut session, &place).await?;
+    let Found { mut marks, table, outline, columns, leftovers } = state.claim(&mut session, &place).await?;
     table.iter().try_for_each(|table| refuse_unsafe(&place, table))?;
     for stage in &leftovers {
         state.withdraw(&mut session, stage).await?;
@@ -80,14 +98,15 @@ pub async fn claim(pool: &Arc<Pool>, claim: &Claim, notes: Notes) -> Result<Clai
         }
     }
     let exists = table.is_some();
-    let (valid, void) = if exists { sift(&mut session, &place, marks).await? } else { (Vec::new(), marks) };
+    let (valid, void) = match (claim.nominal, exists) {
+        (true, _) => (marks, Vec::new()),
+        (_, true) => sift(&mut session, &place, marks).await?,
+        _ => (Vec::new(), marks),
+    };
     let others = |marks: &[Mark]| -> Vec<String> {
         marks.iter().filter(|mark| mark.document.is_none()).map(|mark| mark.state_id.clone()).collect()
     };
-    let (neighbours, mut voided) = (others(&valid), others(&void));
-    if claim.mode == Mode::Replace {
-        voided.extend_from_slice(&neighbours);
-    }
+    let (neighbours, voided) = (others(&valid), others(&void));
     let unique = stable_hash(&[&claim.state_id, &claim.run_id, &format!("{} {:?}", state.epoch, SystemTime::now())]);
     let target = MySqlTarget {
         pool: pool.clone(),
@@ -96,14 +115,24 @@ pub async fn claim(pool: &Arc<Pool>, claim: &Claim, notes: Notes) -> Result<Clai
         stage: format!("{}{unique:016x}", place.prefix),
         place,
         state,
-        mode: claim.mode,
-        exists,
+        exists: exists || claim.nominal,
+        careful: false,
+        soiled: false,
+        notes,
+        neighbours: neighbours.clone(),
         voided,
         route: None,
         marked: false,
     };
     let mark = valid.into_iter().find_map(|mark| mark.document);
-    Ok(Claimed { target: Box::new(target), mark, neighbours, typed: exists })
+    Ok(Claimed {
+        target: Box::new(target),
+        mark,
+        neighbours,
+        typed: exists,
+        table: exists.then_some(outline),
+        columns: columns.filter(|_| exists),
+    })
 }
 
 fn refuse_unsafe(place: &Place, table: &Record) -> Result<()> {
@@ -146,7 +175,9 @@ impl MySqlTarget {
 
     async fn release(&self, mut session: Session) -> Result<()> {
         session.run(&format!("DO RELEASE_LOCK('{}')", self.place.prefix)).await?;
-        self.pool.sessions.put(session);
+        if !self.soiled {
+            self.pool.sessions.put(session);
+        }
         Ok(())
     }
 }
@@ -155,46 +186,64 @@ impl MySqlTarget {
 impl Loader for MySqlTarget {
     async fn load(&mut self, layout: &Arc<Layout>, input: &mut Receiver) -> Result<Receipt> {
         let mut session = self.take()?;
-        let rows = match self.route.as_mut().ok_or_else(out_of_turn)? {
-            Route::New(route) => load::insert(&mut session, route.sink(), layout, input).await?,
-            Route::Existing(route) => route.load(&mut session, layout, input).await?,
+        let route = self.route.as_mut().ok_or_else(out_of_turn)?;
+        let loaded = match route {
+            _ if self.careful => load::whole_or_nothing(&mut session, route.sink(), layout, input).await,
+            Route::New(route) => load::insert(&mut session, route.sink(), layout, input).await,
+            Route::Existing(route) => route.load(&mut session, layout, input).await,
         };
-        self.session = Some(session);
-        Ok(Receipt { rows, ..Receipt::default() })
+        if loaded.as_ref().err().is_none_or(|error| self.careful && error.kind() == ErrorKind::Refused) {
+            self.session = Some(session);
+        }
+        Ok(Receipt { rows: loaded?, ..Receipt::default() })
     }
 }
 
 #[async_trait]
 impl Target for MySqlTarget {
     async fn prepare(&mut self, load: &Load) -> Result<Prepared> {
-        if !self.exists && self.mode == Mode::Upsert && load.key.is_empty() {
-            return Err(missing_key());
-        }
         let mut session = self.take()?;
         let (place, stage) = (&self.place, &self.stage);
-        let (needs_utc, route, prepared) = if self.exists {
-            let (route, prepared) = Existing::prepare(&mut session, place, stage, load, self.mode).await?;
-            (route.sink().needs_utc(), Route::Existing(route), prepared)
+        let (route, prepared) = if self.exists {
+            let (route, prepared) = Existing::prepare(&mut session, place, stage, load, &self.notes).await?;
+            (Route::Existing(route.into()), prepared)
         } else {
             let (route, prepared) = NewTable::prepare(&mut session, place, stage, load).await?;
-            (route.sink().needs_utc(), Route::New(route), prepared)
+            route.sink().set_zone(&mut session).await?;
+            (Route::New(route), prepared)
         };
-        if needs_utc {
-            session.run(load::USE_UTC).await?;
+        if load.replaces_all() {
+            self.voided.append(&mut self.neighbours);
         }
-        (self.session, self.route) = (Some(session), Some(route));
+        (self.session, self.route, self.careful) = (Some(session), Some(route), load.careful.is_some());
         Ok(prepared)
     }
 
-    async fn seal(&mut self, receipts: &[Receipt]) -> Result<u64> {
+    async fn load_keys(&mut self, layout: &Arc<Layout>, input: &mut Receiver) -> Result<Receipt> {
+        let mut session = self.take()?;
+        let Some(Route::Existing(route)) = &mut self.route else { return Err(out_of_turn()) };
+        let rows = route.load_keys(&mut session, layout, input).await?;
+        self.session = Some(session);
+        Ok(Receipt { rows, ..Receipt::default() })
+    }
+
+    async fn seal(&mut self, receipts: &[Receipt]) -> Result<Sealed> {
         let mut session = self.take()?;
         let rows = receipts.iter().map(|receipt| receipt.rows).sum();
-        let written = match self.route.as_ref().ok_or_else(out_of_turn)? {
-            Route::New(route) => route.seal(&mut session, rows).await?,
-            Route::Existing(route) => route.seal(&mut session, rows).await?,
+        let sealed = match self.route.as_mut().ok_or_else(out_of_turn)? {
+            Route::New(route) => Sealed::of(route.seal(&mut session, rows).await?),
+            Route::Existing(route) => route.seal(&mut session, rows, &self.notes).await?,
         };
         self.session = Some(session);
-        Ok(written)
+        Ok(sealed)
+    }
+
+    async fn execute(&mut self, scripts: &[Sql]) -> Result<u64> {
+        let mut session = self.take()?;
+        self.soiled = true;
+        let rows = script::run(&mut session, &self.pool, scripts, &self.notes).await?;
+        self.session = Some(session);
+        Ok(rows)
     }
 
     async fn publish(&mut self, publish: &Publish) -> Result<()> {
@@ -236,6 +285,9 @@ impl Target for MySqlTarget {
         }
         if self.marked && !self.exists {
             chores.push(self.state.identify(catalog::identity(&mut session, &self.place).await?.as_deref()));
+        }
+        if self.soiled {
+            chores.insert(0, "SET autocommit = 1".into());
         }
         if !chores.is_empty() {
             session.run(&chores.join("; ")).await?;

@@ -26,14 +26,16 @@ impl NewTable {
     pub async fn prepare(session: &mut Session, place: &Place, stage: &str, load: &Load) -> Result<(Self, Prepared)> {
         let (mut columns, mut fields) = (Vec::new(), Vec::new());
         for (at, (column, ty)) in load.columns.iter().zip(create::types(session, load).await?).enumerate() {
-            let nullable = column.source.nullable && !load.key.contains(&at);
+            let nullable = column.source.nullable && !load.primary_key().contains(&at);
             fields.push(Some(engine_contract::Field { nullable, ..field(&column.name, &ty, &column.source)? }));
             columns.push(Slot { name: column.name.clone(), ty, nullable });
         }
         let key_index = (!load.key.is_empty()).then(|| "PRIMARY".into());
-        let table = Sink { table: place.beside(stage), columns, key: load.key.clone(), key_index, offset: None };
+        let table = Sink { table: place.beside(stage), columns, key: load.primary_key(), key_index, offset: None };
         let cursor = load.cursor.filter(|_| !load.key.is_empty() && !load.key_is_unique);
-        let unsettled = cursor.map(|cursor| (Arc::new(table.twin(place.beside(&raw_name(stage)), false)), cursor));
+        let unsettled = cursor.map(|cursor| {
+            (Arc::new(Sink { key: load.key.clone(), ..table.twin(place.beside(&raw_name(stage)), false) }), cursor)
+        });
         for sink in [&table].into_iter().chain(unsettled.iter().map(|(raw, _)| &**raw)) {
             let created =
                 state::create_in(session, &place.schema, &format!("CREATE TABLE {}", sink.definition())).await;
@@ -47,7 +49,7 @@ impl NewTable {
         }
         let route = Self { table: Arc::new(table), unsettled };
         let staging = Some(serde_json::to_value(route.sink())?);
-        Ok((route, Prepared { fields, native: false, staging }))
+        Ok((route, Prepared { fields, native: false, staging, wants_keys: false }))
     }
 
     pub fn sink(&self) -> &Arc<Sink> {

@@ -1,12 +1,13 @@
 //! A table that rows are written into, and the statements that write them.
 
-use engine_contract::{Error, Type};
+use engine_contract::{Error, ErrorKind, Type};
 use engine_sql::{joined, repeated_key};
 use serde::{Deserialize, Serialize};
 
 use super::create::{KEY_BYTES, unit, width};
-use crate::dialect::{name, names};
-use crate::error::{Failure, code};
+use crate::dialect::{MySqlDialect, Zone, name, names};
+use crate::error::{Failure, Outcome, code};
+use crate::session::Session;
 use crate::sql_type::SqlType;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -80,8 +81,16 @@ impl Sink {
     }
 
     /// The session is left in the server's zone where it can be, since defaults and triggers call `now()`.
-    pub fn needs_utc(&self) -> bool {
-        self.offset.is_none() && self.columns.iter().any(|slot| slot.ty.base == "timestamp")
+    pub async fn set_zone(&self, session: &mut Session) -> Outcome<()> {
+        if self.offset.is_none() && self.columns.iter().any(|slot| slot.ty.base == "timestamp") {
+            session.run("SET time_zone = '+00:00'").await?;
+        }
+        Ok(())
+    }
+
+    /// Writes an instant as the session's wall clock.
+    pub fn dialect(&self) -> MySqlDialect {
+        MySqlDialect::new("", Zone { offset: self.offset.unwrap_or(0), fixed: true })
     }
 
     /// The same columns in another table. Its primary key is the key if `unique`, and if an index can hold that.
@@ -126,8 +135,14 @@ impl Sink {
         });
         let set = if conversions.is_empty() { "" } else { " SET " };
         let (table, conversions) = (&self.table, conversions.join(", "));
+        // The server reads bytes quicker than characters, and a column of UTF-8 still checks them.
+        let takes_bytes = |Slot { ty, .. }: &Slot| match ty.logical() {
+            Type::Text { .. } => ty.is_text() && ty.labels.is_empty() && ty.encoding() == "utf8mb4",
+            other => !matches!(other, Type::Json | Type::Uuid | Type::Other),
+        };
+        let encoding = if self.columns.iter().all(takes_bytes) { "binary" } else { "utf8mb4" };
         format!(
-            "LOAD DATA LOCAL INFILE 'engine' INTO TABLE {table} CHARACTER SET utf8mb4 ({targets}){set}{conversions}"
+            "LOAD DATA LOCAL INFILE 'engine' INTO TABLE {table} CHARACTER SET {encoding} ({targets}){set}{conversions}"
         )
     }
 
@@ -179,6 +194,7 @@ impl Sink {
         }
         let help = match failure.code {
             _ if failure.lost || failure.code == code::PACKET_TOO_LARGE => return failure.into(),
+            _ if failure.kind() == ErrorKind::Passing => return failure.into(),
             _ if failure.is_denied() => "grant this account SELECT, INSERT, UPDATE and DELETE on the table",
             code::REPEATED_KEY => "two rows would share a value of that unique index; correct them, or change `to.key`",
             _ => "correct the row with `from.query`, leave it out with `from.where`, or alter the table",

@@ -1,14 +1,15 @@
 //! The `_engine_state` and `_engine_runs` tables: epochs, marks and past runs.
 
-use engine_contract::{Claim, Error, Publish, Result};
-use engine_sql::{RUNS_KEPT, STATE_FORMAT, check_format, joined};
+use engine_contract::{Claim, Error, Outline, Publish, Result};
+use engine_sql::{RUNS_KEPT, STATE_FORMAT, check_format, joined, reject_lists};
 
 use super::place::Place;
-use crate::dialect::{name, string};
+use crate::dialect::{MySqlDialect, name, string};
 use crate::error::{Failure, Outcome, code};
 use crate::pool::Pool;
 use crate::session::{Record, Session};
 
+const CLAIM_TRIES: usize = 5;
 const KEY_COLUMNS: &str = "table_name varchar(130) NOT NULL, state_id varchar(512) NOT NULL, epoch bigint NOT NULL";
 const TABLE_OPTIONS: &str = "ENGINE=InnoDB ROW_FORMAT=DYNAMIC DEFAULT CHARSET=utf8mb4 COLLATE=utf8mb4_bin";
 
@@ -19,6 +20,7 @@ pub struct State {
     table: String,
     state_id: String,
     run_id: String,
+    keeps_rejects: bool,
     pub epoch: i64,
 }
 
@@ -36,6 +38,8 @@ pub struct Found {
     pub marks: Vec<Mark>,
     /// The destination's type and engine, and whether that engine has transactions.
     pub table: Option<Record>,
+    pub outline: Outline,
+    pub columns: Option<String>,
     /// The staging tables of earlier runs.
     pub leftovers: Vec<String>,
 }
@@ -57,7 +61,14 @@ impl State {
     pub fn new(pool: &Pool, place: &Place, claim: &Claim) -> Self {
         let schema = pool.spec.state_schema.clone().unwrap_or_else(|| place.schema.clone());
         let table = string(&if schema == place.schema { place.table.clone() } else { place.to_string() });
-        Self { schema, table, state_id: claim.state_id.clone(), run_id: claim.run_id.clone(), epoch: 0 }
+        Self {
+            schema,
+            table,
+            state_id: claim.state_id.clone(),
+            run_id: claim.run_id.clone(),
+            keeps_rejects: claim.rejects,
+            epoch: 0,
+        }
     }
 
     fn states(&self) -> String {
@@ -66,6 +77,14 @@ impl State {
 
     fn runs(&self) -> String {
         format!("{}._engine_runs", name(&self.schema))
+    }
+
+    fn rejects(&self) -> String {
+        format!("{}._engine_rejects", name(&self.schema))
+    }
+
+    fn tables(&self) -> Vec<String> {
+        [self.states(), self.runs()].into_iter().chain(self.keeps_rejects.then(|| self.rejects())).collect()
     }
 
     fn of_job(&self, state_id: &str) -> String {
@@ -77,14 +96,23 @@ impl State {
     }
 
     fn definitions(&self) -> String {
+        let rejects = self.keeps_rejects.then(|| {
+            format!(
+                "\nCREATE TABLE IF NOT EXISTS {} (table_name varchar(130) NOT NULL, state_id varchar(512) NOT NULL, \
+                 run_id text NOT NULL, rejected_at datetime(6) NOT NULL, staged_as varchar(64), reason longtext NOT NULL, \
+                 row_data longtext NOT NULL) {TABLE_OPTIONS};",
+                self.rejects()
+            )
+        });
         format!(
             "CREATE TABLE IF NOT EXISTS {} ({KEY_COLUMNS}, format int NOT NULL, mark longtext, identity varchar(64), \
-             staged_as varchar(64), PRIMARY KEY (table_name, state_id)) {TABLE_OPTIONS};\n\
+             staged_as varchar(64), source_columns longtext, PRIMARY KEY (table_name, state_id)) {TABLE_OPTIONS};\n\
              CREATE TABLE IF NOT EXISTS {} ({KEY_COLUMNS}, run_id text NOT NULL, rows_read bigint NOT NULL, \
              rows_written bigint NOT NULL, published_at datetime(6) NOT NULL, staged_as varchar(64), \
-             PRIMARY KEY (table_name, state_id, epoch)) {TABLE_OPTIONS};",
+             PRIMARY KEY (table_name, state_id, epoch)) {TABLE_OPTIONS};{}",
             self.states(),
-            self.runs()
+            self.runs(),
+            rejects.unwrap_or_default()
         )
     }
 
@@ -99,7 +127,7 @@ impl State {
             "have an administrator run this, or set `state_schema` to a database where this account may create \
              tables:\n{}\n{}",
             self.definitions(),
-            joined([self.states(), self.runs()], "\n", grant)
+            joined(self.tables(), "\n", grant)
         ))
     }
 
@@ -107,34 +135,40 @@ impl State {
     pub async fn claim(&mut self, session: &mut Session, place: &Place) -> Result<Found> {
         let (states, table, id) = (self.states(), &self.table, string(&self.state_id));
         let sql = format!(
-            "SELECT 1 FROM {runs} LIMIT 0; \
+            "SELECT 1 FROM {tables} LIMIT 0; \
              INSERT INTO {states} (table_name, state_id, epoch, format) VALUES ({table}, {id}, 1, {STATE_FORMAT}) \
              ON DUPLICATE KEY UPDATE epoch = epoch + 1; \
              SELECT state_id, state_id = {id}, epoch, format, mark IS NOT NULL, IF(state_id = {id}, mark, NULL), \
-             identity, staged_as FROM {states} WHERE table_name = {table}; \
+             identity, staged_as, IF(state_id = {id}, source_columns, NULL) FROM {states} WHERE table_name = {table}; \
+             SELECT column_name, column_key FROM information_schema.columns WHERE {destination} \
+             ORDER BY ordinal_position; \
              SELECT table_type, engine, (SELECT transactions FROM information_schema.engines e \
              WHERE e.engine = t.engine) FROM information_schema.tables t WHERE {destination}; \
              SELECT table_name FROM information_schema.tables \
              WHERE table_schema = {schema} AND table_name LIKE '{prefix}%'",
-            runs = self.runs(),
+            tables = self.tables().join(", "),
             destination = place.catalog_row(&place.table),
             schema = string(&place.schema),
             prefix = place.prefix.replace('_', "\\_"),
         );
-        let outcome = match session.last(&sql).await {
-            Err(failure) if failure.is_missing() || failure.is_denied() => {
-                let created = create_in(session, &self.schema, self.definitions().trim_end_matches(';')).await;
-                created.map_err(|failure| self.explain(failure, session))?;
-                session.last(&sql).await
+        let mut outcome = session.last(&sql).await;
+        // Jobs that create the state tables at once can deadlock on their names.
+        for _ in 0..CLAIM_TRIES {
+            match &outcome {
+                Err(failure) if failure.is_missing() || failure.is_denied() || failure.code == code::DEADLOCK => {}
+                _ => break,
             }
-            outcome => outcome,
-        };
-        let [states, table, leftovers] = outcome.map_err(|failure| self.explain(failure, session))?;
-        let mut marks = Vec::new();
+            outcome = match create_in(session, &self.schema, self.definitions().trim_end_matches(';')).await {
+                Ok(()) => session.last(&sql).await,
+                Err(failure) => Err(failure),
+            };
+        }
+        let [states, names, table, leftovers] = outcome.map_err(|failure| self.explain(failure, session))?;
+        let (mut marks, mut columns) = (Vec::new(), None);
         for row in states.records {
             check_format(row.number(3))?;
             if row.number(1) == 1 {
-                self.epoch = row.number(2);
+                (self.epoch, columns) = (row.number(2), row.get(8).map(String::from));
             }
             if row.number(4) == 1 {
                 let [document, identity, staged_as] = [5, 6, 7].map(|at| row.get(at).map(String::from));
@@ -142,12 +176,30 @@ impl State {
             }
         }
         let leftovers = leftovers.records.iter().map(|row| row.text(0).into()).collect();
-        Ok(Found { marks, table: table.records.into_iter().next(), leftovers })
+        let outline = Outline {
+            columns: names.records.iter().map(|row| row.text(0).into()).collect(),
+            primary_key: names
+                .records
+                .iter()
+                .filter(|row| row.text(1) == "PRI")
+                .map(|row| row.text(0).into())
+                .collect(),
+        };
+        Ok(Found { marks, table: table.records.into_iter().next(), outline, columns, leftovers })
     }
 
     /// Writes the mark and the run into the open transaction, if the epoch still stands.
     pub async fn record(&self, session: &mut Session, publish: &Publish, entry: Entry<'_>) -> Result<()> {
         let (states, staged_as) = (self.states(), nullable(entry.staged_as));
+        let head = format!(
+            "{}, {}, {}, UTC_TIMESTAMP(6), {staged_as}",
+            self.table,
+            string(&self.state_id),
+            string(&self.run_id)
+        );
+        for values in reject_lists(&MySqlDialect::default(), &head, &publish.rejects) {
+            session.run(&format!("INSERT INTO {} VALUES {values}", self.rejects())).await?;
+        }
         // Rows are named by their whole key, since the gap locks of a range would catch other jobs.
         let voids =
             joined(entry.voided, "", |other| format!("UPDATE {states} SET mark = NULL WHERE {}; ", self.of_job(other)));
@@ -157,7 +209,8 @@ impl State {
              ON DUPLICATE KEY UPDATE run_id = {run}, rows_read = {read}, rows_written = {written}, \
              published_at = UTC_TIMESTAMP(6), staged_as = {staged_as}; \
              UPDATE {states} SET format = {STATE_FORMAT}, mark = {mark}, identity = {identity}, \
-             staged_as = {staged_as} WHERE {mine}",
+             source_columns = {columns}, staged_as = {staged_as} WHERE {mine}",
+            columns = nullable(publish.columns.as_deref()),
             runs = self.runs(),
             table = self.table,
             id = string(&self.state_id),
@@ -181,6 +234,10 @@ impl State {
     /// Takes back what was written for a staging table that was never renamed. It must come before the DROP.
     pub async fn withdraw(&self, session: &mut Session, stage: &str) -> Outcome<()> {
         let rows = format!("WHERE table_name = {} AND staged_as = {}", self.table, string(stage));
+        match session.run(&format!("DELETE FROM {} {rows}", self.rejects())).await {
+            Err(failure) if !failure.is_missing() && !failure.is_denied() => return Err(failure),
+            _ => {}
+        }
         session
             .run(&format!("UPDATE {} SET mark = NULL {rows}; DELETE FROM {} {rows}", self.states(), self.runs()))
             .await

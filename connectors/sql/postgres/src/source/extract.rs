@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use engine_contract::batch::BATCH_BYTES;
 use engine_contract::handoff::Sender;
-use engine_contract::{Batch, Error, Payload, Read, Result, Token, Type, cpu};
+use engine_contract::{Batch, Error, Read, Result, Token, Type, cpu};
 use engine_sql::select;
 use futures_util::TryStreamExt;
 
@@ -63,7 +63,7 @@ pub(super) async fn extract(session: &mut Session, read: &Read, out: &mut Sender
             }
         }
         if read.layout.native {
-            out.send(Batch { rows, payload: Payload::Native(chunk.into()) }).await?;
+            out.send(Batch::native(rows, chunk)).await?;
             continue;
         }
         let (layout, wires) = (read.layout.clone(), wires.clone());

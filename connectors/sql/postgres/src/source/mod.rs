@@ -4,15 +4,16 @@ mod decode;
 mod describe;
 mod extract;
 mod split;
+mod writers;
 
 use async_trait::async_trait;
 use engine_contract::handoff::Sender;
 use engine_contract::value::parse;
 use engine_contract::{
     Clock, Column, Error, Incremental, Literal, Read, Reader, Result, Selection, Shape, Source, Splits, Token, Type,
-    Value, Wanted,
+    Value, Wanted, Watch, Writers,
 };
-use engine_sql::select;
+use engine_sql::{Dialect, joined, select};
 
 use crate::catalog::Table;
 use crate::dialect::{Pg, name, text};
@@ -20,22 +21,34 @@ use crate::session::Session;
 
 const BEGIN: &str = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY";
 
+/// An expression for a time as microseconds since 1970.
+fn micros(time: &str) -> String {
+    format!("(extract(epoch FROM {time}) * 1000000)::int8")
+}
+
 pub(crate) struct PgSource {
     session: Session,
     /// `None` for a query.
     table: Option<Table>,
+    in_snapshot: bool,
 }
 
 impl PgSource {
     pub fn new(session: Session) -> Self {
-        Self { session, table: None }
+        Self { session, table: None, in_snapshot: false }
+    }
+
+    fn leave_snapshot(&mut self) {
+        if std::mem::take(&mut self.in_snapshot) {
+            self.session.queue("COMMIT");
+        }
     }
 
     /// The time-out matters: a reader that queues behind an ALTER waits for the coordinator, which waits for the reader.
     pub async fn join(mut session: Session, snapshot: &Token) -> Result<Self> {
         let snapshot = text(snapshot.as_str().unwrap_or_default());
         session.run(&format!("{BEGIN}; SET TRANSACTION SNAPSHOT {snapshot}; SET LOCAL lock_timeout = '20s'")).await?;
-        Ok(Self::new(session))
+        Ok(Self { in_snapshot: true, ..Self::new(session) })
     }
 }
 
@@ -45,15 +58,18 @@ impl Reader for PgSource {
         extract::extract(&mut self.session, read, out).await
     }
 
-    async fn close(self: Box<Self>) {
+    async fn close(mut self: Box<Self>) {
+        self.leave_snapshot();
         // Every row is read by now, so a connection that fails here is merely not kept.
-        let _ = self.session.release("COMMIT").await;
+        let _ = self.session.release("").await;
     }
 }
 
 #[async_trait]
 impl Source for PgSource {
     async fn begin(&mut self, selection: &Selection, _typed: bool) -> Result<Shape> {
+        self.leave_snapshot();
+        self.in_snapshot = true;
         let attributes;
         (self.table, attributes) = describe::begin(&mut self.session, selection).await?;
         let columns = attributes.iter().map(|attribute| attribute.ty.column(&attribute.name, !attribute.not_null));
@@ -78,12 +94,20 @@ impl Source for PgSource {
 #[async_trait]
 impl Incremental for PgSource {
     async fn clock(&mut self) -> Result<Clock> {
-        let query = "SELECT to_char(now AT TIME ZONE 'UTC', 'YYYY-MM-DD HH24:MI:SS.US'), extract(timezone FROM now)::int FROM clock_timestamp() now";
-        let row = self.session.one(query).await?;
-        match parse::moment(row.text(0)) {
-            Ok(Value::Timestamp(now)) => Ok(Clock { now, offset: row.number(1) }),
-            _ => Err(Error::new(format!("cannot read the server's clock: {}", row.text(0)))),
-        }
+        let query = format!("SELECT {}, extract(timezone FROM now)::int FROM clock_timestamp() now", micros("now"));
+        let row = self.session.one(&query).await?;
+        Ok(Clock { now: row.number(0), offset: row.number(1) })
+    }
+
+    async fn wall_clock(&mut self, instants: &[i64]) -> Result<Vec<i64>> {
+        let local = |instant: &i64| micros(&format!("{}::timestamp", Pg.literal(&Literal::Instant(*instant))));
+        let row = self.session.one(&format!("SELECT {}", joined(instants, ", ", local))).await?;
+        Ok((0..instants.len()).map(|index| row.number(index)).collect())
+    }
+
+    async fn writers(&mut self, watch: Watch<'_>) -> Result<Writers> {
+        self.leave_snapshot();
+        writers::look(&mut self.session, watch).await
     }
 
     async fn top(&mut self, selection: &Selection, column: &Column) -> Result<Literal> {

@@ -3,25 +3,30 @@
 use engine_contract::{Error, Field, Incoming, Load, Result, Type};
 use engine_sql::joined;
 
+use super::BEGIN;
 use super::copy::{Copy, Statements};
+use super::state::{CREATION_LOCK, refuse_long};
 use crate::catalog::Attribute;
 use crate::dialect::{name, text};
+use crate::session::Session;
 use crate::types::{PgType, name_for};
+use crate::user_types;
 
 pub(super) struct Fields {
     pub each: Vec<Option<Field>>,
     pub native: bool,
+    /// For each incoming column, whether the target has its type.
+    pub same_types: Vec<bool>,
     pub copy: Copy,
 }
 
 /// `matched` holds the target's column for each incoming one. Those in `key` may not be NULL.
 pub(super) fn choose(load: &Load, matched: &[&Attribute], key: &[usize], exists: bool) -> Result<Fields> {
-    let mut fields = Fields { each: Vec::new(), native: true, copy: Copy::default() };
-    let mut same_types = Vec::new();
+    let mut fields = Fields { each: Vec::new(), native: true, same_types: Vec::new(), copy: Copy::default() };
     for (index, (incoming, attribute)) in load.columns.iter().zip(matched).enumerate() {
         let (ty, source) = (&attribute.ty, PgType::of(&incoming.source)?);
         let same = source.as_ref().is_some_and(|source| ty.is_same(source));
-        same_types.push(same);
+        fields.same_types.push(same);
         if attribute.generated {
             fields.each.push(None);
             continue;
@@ -50,7 +55,7 @@ pub(super) fn choose(load: &Load, matched: &[&Attribute], key: &[usize], exists:
     let mut same = fields
         .each
         .iter_mut()
-        .zip(same_types)
+        .zip(fields.same_types.iter().copied())
         .filter_map(|(field, same)| field.as_mut().filter(|_| same))
         .collect::<Vec<_>>();
     fields.copy.text |= same.iter().any(|field| interval(field));
@@ -67,8 +72,29 @@ impl Fields {
     }
 }
 
-/// A column of a new table, and a statement that has the server check a type which the user wrote.
-pub(super) fn definition(column: &Incoming, in_key: bool) -> Result<(String, String)> {
+/// Columns as DDL, each NOT NULL if its flag says so. It creates the user's types that they need, which ends the
+/// transaction, and opens another.
+pub(super) async fn definitions(session: &mut Session, columns: &[(&Incoming, bool)]) -> Result<Vec<String>> {
+    columns.iter().try_for_each(|(column, _)| refuse_long(&column.name, "to.rename"))?;
+    let each = columns.iter().map(|(column, required)| definition(column, *required));
+    let (definitions, checks): (Vec<String>, String) = each.collect::<Result<_>>()?;
+    let mut types = Vec::new();
+    for (column, _) in columns.iter().filter(|(column, _)| column.declared.is_none()) {
+        types.extend(PgType::of(&column.source)?.into_iter().flat_map(|ty| ty.parts));
+    }
+    if !types.is_empty() {
+        user_types::create_missing(session, &types, CREATION_LOCK).await?;
+        session.queue(BEGIN);
+    }
+    if !checks.is_empty() {
+        let help = "write a PostgreSQL type, such as `numeric(12,2)`";
+        session.run(&checks).await.map_err(|error| error.context("in `to.types`").help(help))?;
+    }
+    Ok(definitions)
+}
+
+/// A column, and a statement that has the server check a type which the user wrote.
+fn definition(column: &Incoming, required: bool) -> Result<(String, String)> {
     let (ty, check) = match (&column.declared, PgType::of(&column.source)?) {
         (Some(declared), _) if !is_type_name(declared) => {
             return Err(Error::new(format!("`to.types` gives `{}` something that is not a type", column.name))
@@ -80,10 +106,7 @@ pub(super) fn definition(column: &Incoming, in_key: bool) -> Result<(String, Str
         }
         (None, _) => (name_for(column.source.ty), String::new()),
     };
-    Ok((
-        format!("{} {ty}{}", name(&column.name), if column.source.nullable && !in_key { "" } else { " NOT NULL" }),
-        check,
-    ))
+    Ok((format!("{} {ty}{}", name(&column.name), if required { " NOT NULL" } else { "" }), check))
 }
 
 /// Whether it can stand in a column's definition without ending it.

@@ -1,12 +1,14 @@
 //! Merges rows into a table by key: for `upsert`, and for `replace` where a DELETE would cascade.
 
 use engine_contract::handoff::Receiver;
-use engine_contract::{Error, Layout, Load, Receipt, Result, Token, Value};
+use engine_contract::{Error, ErrorKind, Layout, Load, Receipt, Result, Token, Value};
+use engine_sql::reconcile::Child;
 use engine_sql::{SeenKeys, joined, repeated_key};
 
+use super::fields::Fields;
 use crate::catalog::Attribute;
 use crate::dialect::{name, text};
-use crate::session::{Row, Session, tagged};
+use crate::session::{Row, Session, code, error, tagged};
 
 /// A foreign key that refers to the target.
 pub(super) struct Inbound {
@@ -32,6 +34,11 @@ impl Inbound {
             names("conkey", "conrelid"),
             names("confkey", "confrelid")
         )
+    }
+
+    pub fn as_child(&self) -> Child {
+        let pairs = self.columns.iter().zip(&self.referenced).map(|(own, theirs)| (name(own), name(theirs))).collect();
+        Child { constraint: self.constraint.clone(), table: self.child.clone(), is_itself: self.from_itself, pairs }
     }
 
     pub fn read(rows: &[Row]) -> Result<Vec<Self>> {
@@ -60,6 +67,8 @@ pub(super) struct Merge {
     cursor: Option<usize>,
     /// The source enforces the key, and on the same types.
     distinct: bool,
+    /// Under `scd2`: the column that ends the primary key.
+    version: Option<String>,
     pub on_conflict: bool,
     /// Under `replace`: rows that did not come are deleted, unless one of these refers to them.
     pub prune: Option<Vec<Inbound>>,
@@ -67,7 +76,7 @@ pub(super) struct Merge {
 }
 
 impl Merge {
-    pub fn new(table: &str, load: &Load, matched: &[&Attribute], key: &[usize], same_types: bool) -> Self {
+    pub fn new(table: &str, load: &Load, matched: &[&Attribute], key: &[usize], fields: &Fields) -> Self {
         let loaded: Vec<usize> = (0..matched.len()).filter(|at| !matched[*at].generated).collect();
         let position = |incoming: &usize| loaded.iter().position(|at| at == incoming);
         let unique = load.key_is_unique && key == load.key;
@@ -77,7 +86,8 @@ impl Merge {
             key: key.iter().filter_map(position).collect(),
             // Keys that differ in the source and are equal here are different rows, and neither may win.
             cursor: load.cursor.as_ref().and_then(position).filter(|_| !unique),
-            distinct: unique && same_types,
+            distinct: unique && key.iter().all(|at| fields.same_types[*at] || load.columns[*at].supplied),
+            version: load.history.map(|history| name(&matched[history.from].name)),
             on_conflict: false,
             prune: None,
             refers_to_itself: false,
@@ -109,7 +119,7 @@ impl Merge {
     }
 
     /// Leaves one row a key in `rows`, and returns how many it removed.
-    async fn settle(&self, session: &mut Session, rows: &str) -> Result<u64> {
+    pub async fn settle(&self, session: &mut Session, rows: &str) -> Result<u64> {
         let (key, shown) = (self.keys("#", ", "), self.keys("concat(#)", ", "));
         let repeated = |rows: &str, count: &str| {
             format!("SELECT {shown} FROM {rows} GROUP BY {key} HAVING count({count}) > 1 LIMIT 1")
@@ -134,12 +144,15 @@ impl Merge {
 
     /// Gives a new table its key, and returns how many repeated rows that removed.
     pub async fn add_primary_key(&self, session: &mut Session) -> Result<u64> {
-        let add = format!("ALTER TABLE {} ADD PRIMARY KEY ({})", self.table, self.keys("#", ", "));
-        // Building the index finds a repeated key for nothing, and most loads have none.
-        session.connection().await?;
-        match session.attempt(&format!("SAVEPOINT _engine_key; {add}; RELEASE _engine_key")).await {
-            Err(cause) if crate::session::code(&cause) == "23505" => session.queue("ROLLBACK TO _engine_key"),
-            outcome => return outcome.map(|_| 0).map_err(crate::session::error),
+        let version = self.version.as_ref().map(|column| format!(", {column}")).unwrap_or_default();
+        let add = format!("ALTER TABLE {} ADD PRIMARY KEY ({}{version})", self.table, self.keys("#", ", "));
+        if self.version.is_none() {
+            // Building the index finds a repeated key for nothing, and most loads have none.
+            session.connection().await?;
+            match session.attempt(&format!("SAVEPOINT _engine_key; {add}; RELEASE _engine_key")).await {
+                Err(cause) if code(&cause) == "23505" => session.queue("ROLLBACK TO _engine_key"),
+                outcome => return outcome.map(|_| 0).map_err(error),
+            }
         }
         let removed = self.settle(session, &self.table).await?;
         session.run(&add).await.map(|_| removed)
@@ -214,6 +227,21 @@ impl Merge {
                 .await
                 .map(|()| 0);
         };
+        if self.on_conflict && self.key.len() < self.columns.len() {
+            // The server refuses to update a row twice, which finds a repeated key for nothing.
+            session.connection().await?;
+            let merge = format!(
+                "SAVEPOINT _engine_merge; {} DROP TABLE {stage}; RELEASE _engine_merge",
+                self.write(stage, false)
+            );
+            match session.attempt(&merge).await {
+                // A row that a later one beats may be what broke a constraint.
+                Err(cause) if !self.distinct && code(&cause).starts_with('2') => {
+                    session.queue("ROLLBACK TO _engine_merge")
+                }
+                outcome => return outcome.map(|_| 0).map_err(error),
+            }
+        }
         let removed = self.settle(session, stage).await?;
         if !self.on_conflict {
             session.queue(&format!("ANALYZE {stage} ({})", self.keys("#", ", ")));
@@ -263,10 +291,13 @@ impl Merge {
                 .first(&format!("{leaving} AND EXISTS (SELECT FROM {} child WHERE {refers}) LIMIT 1", key.child))
                 .await?
             {
-                return Err(Error::new(format!(
-                    "`replace` would remove a row to which {} still refers, through constraint `{}`",
-                    key.child, key.constraint
-                ))
+                return Err(Error::of(
+                    ErrorKind::Referenced,
+                    format!(
+                        "`replace` would remove a row to which {} still refers, through constraint `{}`",
+                        key.child, key.constraint
+                    ),
+                )
                 .detail("row", self.shown_key(&row))
                 .help("remove the rows that refer to it first, or use `mode: upsert`, which deletes nothing"));
             }

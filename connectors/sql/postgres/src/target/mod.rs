@@ -2,10 +2,13 @@
 
 mod copy;
 mod encode;
+mod evolve;
 mod fields;
 mod merge;
 mod route;
+mod script;
 mod sequences;
+mod staged;
 mod state;
 mod twin;
 
@@ -15,7 +18,8 @@ use async_trait::async_trait;
 use engine_contract::fault::{self, Point};
 use engine_contract::handoff::Receiver;
 use engine_contract::{
-    Claim, Claimed, Destination, Error, Layout, Load, Loader, Mode, Notes, Prepared, Publish, Receipt, Result, Target,
+    Claim, Claimed, Destination, Error, ErrorKind, Layout, Load, Loader, Notes, Outline, Prepared, Publish, Receipt,
+    Result, Sealed, Sql, Target,
 };
 
 pub(crate) use copy::StagedLoader;
@@ -32,7 +36,9 @@ struct PgTarget {
     /// `None` once the connection is given up.
     session: Option<Session>,
     state: State,
-    mode: Mode,
+    careful: bool,
+    /// A job's own statements ran, and may have changed the session.
+    soiled: bool,
     existing: Option<Table>,
     void: Void,
     plan: Option<Plan>,
@@ -47,24 +53,32 @@ pub(crate) async fn claim(mut session: Session, claim: &Claim, notes: Notes) -> 
     };
     let mut state = State::lock(&mut session, claim, table).await?;
     let found = state.claim(&mut session).await?;
-    let void = match (claim.mode, &found.table) {
-        (Mode::Replace, _) | (_, None) => Void::All,
-        _ if found.fresh => Void::OfOlderTables,
-        _ => Void::None,
-    };
+    let void = if found.fresh { Void::OfOlderTables } else { Void::None };
+    let table = found.table.as_ref().map(|table| Outline {
+        columns: table.attributes.iter().map(|attribute| attribute.name.clone()).collect(),
+        primary_key: table.primary_key.clone(),
+    });
     let (typed, server) = (found.table.is_some(), session.server.clone());
     let target = PgTarget {
         server,
         session: Some(session),
         state,
-        mode: claim.mode,
+        careful: false,
+        soiled: false,
         existing: found.table,
         void,
         plan: None,
         staging: None,
         notes,
     };
-    Ok(Claimed { target: Box::new(target), mark: found.mark, neighbours: found.neighbours, typed })
+    Ok(Claimed {
+        target: Box::new(target),
+        mark: found.mark,
+        neighbours: found.neighbours,
+        typed,
+        table,
+        columns: found.columns,
+    })
 }
 
 fn out_of_order() -> Error {
@@ -81,11 +95,21 @@ impl PgTarget {
 #[async_trait]
 impl Loader for PgTarget {
     async fn load(&mut self, layout: &Arc<Layout>, input: &mut Receiver) -> Result<Receipt> {
+        let careful = self.careful;
         let (session, _, plan) = self.prepared()?;
-        match &plan.route {
-            Route::Merge { merge, stage: None } => merge.load_unstaged(session, layout, input).await,
-            _ => plan.copy.load(session, layout, input).await,
+        if let Route::Merge { merge, stage: None } = &plan.route {
+            return merge.load_unstaged(session, layout, input).await;
         }
+        if !careful {
+            return plan.copy.load(session, layout, input).await;
+        }
+        session.run("SAVEPOINT _engine_batch").await?;
+        let loaded = plan.copy.load(session, layout, input).await;
+        if loaded.as_ref().is_err_and(|error| error.kind() == ErrorKind::Refused) {
+            session.queue("ROLLBACK TO _engine_batch");
+        }
+        session.queue("RELEASE _engine_batch");
+        loaded
     }
 }
 
@@ -94,20 +118,31 @@ impl Target for PgTarget {
     async fn prepare(&mut self, load: &Load) -> Result<Prepared> {
         let session = self.session.as_mut().ok_or_else(out_of_order)?;
         let (plan, prepared) = match &self.existing {
-            Some(table) => route::into_existing(session, &self.state, table, self.mode, load).await?,
+            Some(table) => route::into_existing(session, &self.state, table, load, &self.notes).await?,
             None => {
                 self.staging = (load.loaders > 1).then(|| format!("{}.{}", self.state.schema, self.state.scratch("")));
-                route::into_new(session, &self.state, self.staging.as_deref(), self.mode, load).await?
+                route::into_new(session, &self.state, self.staging.as_deref(), load).await?
             }
         };
+        if load.replaces_all() || self.existing.is_none() {
+            self.void = Void::All;
+        }
+        self.careful = load.careful.is_some();
         self.plan = Some(plan);
         Ok(prepared)
     }
 
-    async fn seal(&mut self, receipts: &[Receipt]) -> Result<u64> {
+    async fn load_keys(&mut self, layout: &Arc<Layout>, input: &mut Receiver) -> Result<Receipt> {
+        let (session, _, Plan { route: Route::Staged(staged), .. }) = self.prepared()? else {
+            return Err(out_of_order());
+        };
+        staged.load_keys(session, layout, input).await
+    }
+
+    async fn seal(&mut self, receipts: &[Receipt]) -> Result<Sealed> {
         let (notes, staging) = (self.notes.clone(), self.staging.clone());
         let (session, state, plan) = self.prepared()?;
-        let mut rows = receipts.iter().map(|receipt| receipt.rows).sum();
+        let mut sealed = Sealed::of(receipts.iter().map(|receipt| receipt.rows).sum());
         let mut filled = state.table.as_str();
         match &plan.route {
             Route::Create { merge } => {
@@ -115,7 +150,7 @@ impl Target for PgTarget {
                     session.queue(&format!("{BEGIN}; ALTER TABLE {staging} RENAME TO {}", state.name));
                 }
                 if let Some(merge) = merge {
-                    rows -= merge.add_primary_key(session).await?;
+                    sealed.written -= merge.add_primary_key(session).await?;
                 }
             }
             Route::Direct => {}
@@ -123,19 +158,24 @@ impl Target for PgTarget {
                 twin.build_indexes(session).await?;
                 filled = &twin.table;
             }
-            Route::Merge { merge, stage } => rows -= merge.finish(session, stage.as_deref()).await?,
+            Route::Merge { merge, stage } => sealed.written -= merge.finish(session, stage.as_deref()).await?,
+            Route::Staged(staged) => sealed = staged.finish(session, state, sealed.written, &notes).await?,
         }
         sequences::advance(session, &state.table, filled, &plan.counted, &notes).await?;
-        Ok(rows)
+        Ok(sealed)
+    }
+
+    async fn execute(&mut self, scripts: &[Sql]) -> Result<u64> {
+        self.soiled = true;
+        script::run(self.session.as_mut().ok_or_else(out_of_order)?, scripts, &self.notes).await
     }
 
     async fn publish(&mut self, publish: &Publish) -> Result<()> {
-        let void = self.void;
-        let (session, state, plan) = self.prepared()?;
-        if let Route::Twin(twin) = &plan.route {
-            twin.swap(session, state).await?;
+        let session = self.session.as_mut().ok_or_else(out_of_order)?;
+        if let Some(Plan { route: Route::Twin(twin), .. }) = &self.plan {
+            twin.swap(session, &self.state).await?;
         }
-        state.write(session, publish, void).await?;
+        self.state.write(session, publish, self.void).await?;
         fault::hit(Point::PublishMarked)?;
         session.run("COMMIT").await.map(drop)
     }
@@ -150,7 +190,8 @@ impl Target for PgTarget {
 
     async fn sweep(self: Box<Self>) -> Result<()> {
         fault::hit(Point::SweepDone)?;
-        self.session.ok_or_else(out_of_order)?.release("SELECT pg_advisory_unlock_all()").await
+        let (mut session, unlock) = (self.session.ok_or_else(out_of_order)?, self.state.unlock());
+        if self.soiled { session.run(&unlock).await.map(drop) } else { session.release(&unlock).await }
     }
 
     /// The connection may be in mid-statement, so it is closed: the server then rolls back and frees the lock.

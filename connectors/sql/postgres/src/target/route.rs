@@ -2,20 +2,19 @@
 
 use std::sync::Arc;
 
-use engine_contract::{Error, Load, Mode, Prepared, Result};
-use engine_sql::{joined, missing_key};
+use engine_contract::{Error, Load, Mode, Notes, Prepared, Result};
+use engine_sql::{joined, missing_key, region};
 
-use super::BEGIN;
 use super::copy::{Copy, Statements};
+use super::evolve::Alterations;
 use super::fields::{self, Fields};
 use super::merge::{Inbound, Merge};
-use super::state::{CREATION_LOCK, State, refuse_long};
+use super::staged::Staged;
+use super::state::State;
 use super::twin::Twin;
 use crate::catalog::{self, Attribute, Table};
-use crate::dialect::text;
+use crate::dialect::{Pg, name, text};
 use crate::session::{Session, tagged};
-use crate::types::PgType;
-use crate::user_types;
 
 /// Below this, deleting the rows costs less than a twin, and keeps the table itself.
 const TWIN_BYTES: u64 = 8 << 20;
@@ -33,6 +32,7 @@ pub(super) enum Route {
         merge: Merge,
         stage: Option<String>,
     },
+    Staged(Box<Staged>),
 }
 
 pub(super) struct Plan {
@@ -45,9 +45,10 @@ pub(super) struct Plan {
 fn plan(route: Route, into: &str, fields: Fields, counted: Vec<String>, staged: bool) -> Result<(Plan, Prepared)> {
     let copy = Copy { into: format!("{into} ({})", fields.names()), ..fields.copy };
     let staging = staged.then(|| serde_json::to_value(&copy)).transpose()?;
+    let wants_keys = matches!(&route, Route::Staged(staged) if staged.keys.is_some());
     Ok((
         Plan { route, copy: Arc::new(copy), counted },
-        Prepared { fields: fields.each, native: fields.native, staging },
+        Prepared { fields: fields.each, native: fields.native, staging, wants_keys },
     ))
 }
 
@@ -56,31 +57,17 @@ pub(super) async fn into_new(
     session: &mut Session,
     state: &State,
     staging: Option<&str>,
-    mode: Mode,
     load: &Load,
 ) -> Result<(Plan, Prepared)> {
-    if mode == Mode::Upsert && load.key.is_empty() {
-        return Err(missing_key());
-    }
     load.refuse_collisions(|name| name[..name.floor_char_boundary(63)].into())?;
-    load.columns.iter().try_for_each(|column| refuse_long(&column.name, "to.rename"))?;
-    let definitions =
-        load.columns.iter().enumerate().map(|(index, column)| fields::definition(column, load.key.contains(&index)));
-    let (columns, checks): (Vec<String>, String) = definitions.collect::<Result<_>>()?;
-    let mut types = Vec::new();
-    for column in load.columns.iter().filter(|column| column.declared.is_none()) {
-        types.extend(PgType::of(&column.source)?.into_iter().flat_map(|ty| ty.parts));
-    }
-    if !types.is_empty() {
-        user_types::create_missing(session, &types, CREATION_LOCK).await?;
-        session.queue(BEGIN);
-    }
-    if !checks.is_empty() {
-        session
-            .run(&checks)
-            .await
-            .map_err(|error| error.context("in `to.types`").help("write a PostgreSQL type, such as `numeric(12,2)`"))?;
-    }
+    let primary_key = load.primary_key();
+    let required = load
+        .columns
+        .iter()
+        .enumerate()
+        .map(|(at, column)| (column, !column.source.nullable || primary_key.contains(&at)));
+    let required: Vec<_> = required.collect();
+    let columns = fields::definitions(session, &required).await?;
     let table = staging.unwrap_or(&state.table);
     let describe =
         catalog::attributes_of(&format!("pg_attribute WHERE attrelid = {}::regclass AND attnum > 0", text(table)));
@@ -90,9 +77,9 @@ pub(super) async fn into_new(
         session.run("COMMIT").await?;
     }
     let matched: Vec<&Attribute> = attributes.iter().collect();
-    let mut fields = fields::choose(load, &matched, &load.key, false)?;
-    fields.copy.freeze = staging.is_none();
-    let merge = (!load.key.is_empty()).then(|| Merge::new(&state.table, load, &matched, &load.key, fields.native));
+    let mut fields = fields::choose(load, &matched, &primary_key, false)?;
+    fields.copy.freeze = staging.is_none() && load.careful.is_none();
+    let merge = (!load.key.is_empty()).then(|| Merge::new(&state.table, load, &matched, &load.key, &fields));
     plan(Route::Create { merge }, table, fields, Vec::new(), staging.is_some())
 }
 
@@ -100,29 +87,40 @@ pub(super) async fn into_existing(
     session: &mut Session,
     state: &State,
     table: &Table,
-    mode: Mode,
     load: &Load,
+    notes: &Notes,
 ) -> Result<(Plan, Prepared)> {
-    let names: Vec<&str> = table.attributes.iter().map(|attribute| attribute.name.as_str()).collect();
-    let matched: Vec<&Attribute> = load
-        .match_columns(&state.table.replace('"', ""), &names)?
-        .into_iter()
-        .map(|at| &table.attributes[at])
-        .collect();
-    let rows = session.run(&format!("{} {}", Inbound::query(table.oid), Merge::arbiters(table.oid))).await?;
-    let (own, inbound): (Vec<Inbound>, Vec<Inbound>) =
-        Inbound::read(&rows)?.into_iter().partition(|key| key.from_itself);
-    let merges = mode == Mode::Upsert || (mode == Mode::Replace && !inbound.is_empty());
-    let key = if merges { merge_key(load, &matched, table, &inbound, mode)? } else { Vec::new() };
-    let mut fields = fields::choose(load, &matched, &key, true)?;
+    let (mode, names): (_, Vec<&str>) =
+        (load.mode, table.attributes.iter().map(|attribute| attribute.name.as_str()).collect());
+    let found: Vec<_> = load.place_columns(&names)?.into_iter().map(|at| Some(&table.attributes[at?])).collect();
+    let alterations = Alterations::plan(session, table, load, &found, notes).await?;
+    let matched: Vec<&Attribute> = found.iter().copied().flatten().collect();
     let counted = matched
         .iter()
         .filter(|column| column.has_default && !column.generated)
         .map(|column| column.name.clone())
         .collect();
+    let rows = session.run(&format!("{} {}", Inbound::query(table.oid), Merge::arbiters(table.oid))).await?;
+    let inbound = Inbound::read(&rows)?;
+
+    let partial = mode == Mode::Replace && !load.replaces_all();
+    if load.needs_stage()
+        || alterations.statement(&state.table).is_some()
+        || (partial && (!inbound.is_empty() || (load.rows_move && state.workspace("").is_some())))
+    {
+        let load = if inbound.is_empty() { load.clone() } else { load.or_keyed_by(&table.primary_key) };
+        let children = inbound.iter().map(Inbound::as_child).collect();
+        let (staged, fields) = Staged::create(session, state, load, &found, alterations, children).await?;
+        let into = staged.table.clone();
+        return plan(Route::Staged(staged.into()), &into, fields, counted, false);
+    }
+    let (own, inbound): (Vec<Inbound>, Vec<Inbound>) = inbound.into_iter().partition(|key| key.from_itself);
+    let merges = mode == Mode::Upsert || (mode == Mode::Replace && !inbound.is_empty());
+    let key = if merges { merge_key(load, &matched, table, &inbound, mode)? } else { Vec::new() };
+    let mut fields = fields::choose(load, &matched, &key, true)?;
 
     if merges {
-        let mut merge = Merge::new(&state.table, load, &matched, &key, fields.native);
+        let mut merge = Merge::new(&state.table, load, &matched, &key, &fields);
         // ON CONFLICT works out the defaults even of a row that exists, which burns sequence values and trips NOT NULL.
         let whole = table
             .attributes
@@ -134,11 +132,7 @@ pub(super) async fn into_existing(
             && whole
             && tagged(&rows, "arbiter").any(|row| row.json::<Vec<i16>>(1).is_ok_and(|index| index == numbers));
         (merge.prune, merge.refers_to_itself) = ((mode == Mode::Replace).then_some(inbound), !own.is_empty());
-        let stage = match (state.may_create_temporary, state.may_create) {
-            (true, _) => Some(("TEMP", format!("pg_temp.{}", state.scratch("")))),
-            (_, true) => Some(("UNLOGGED", format!("{}.{}", state.schema, state.scratch("")))),
-            _ => None,
-        };
+        let stage = state.workspace("");
         match &stage {
             Some((kind, stage)) => session.queue(&format!(
                 "CREATE {kind} TABLE {stage} AS SELECT {} FROM {} WITH NO DATA",
@@ -150,7 +144,7 @@ pub(super) async fn into_existing(
         let stage = stage.map(|(_, stage)| stage);
         return plan(Route::Merge { merge, stage: stage.clone() }, &stage.unwrap_or_default(), fields, counted, false);
     }
-    if mode == Mode::Replace
+    if load.replaces_all()
         && state.may_create
         && table.bytes.max(load.bytes.unwrap_or(0)) >= TWIN_BYTES
         && let Some(twin) = Twin::create(session, state, table, fields.names()).await?
@@ -160,7 +154,8 @@ pub(super) async fn into_existing(
         return plan(Route::Twin(twin), &into, fields, counted, false);
     }
     if mode == Mode::Replace {
-        session.queue(&format!("DELETE FROM {}", state.table));
+        let region = region(&Pg, &load.region, |at| (name(&matched[at].name), matched[at].ty.logical()));
+        session.queue(&format!("DELETE FROM {} WHERE {region}", state.table));
     }
     if !own.is_empty() {
         (fields.native, fields.copy.statements) = (false, Statements::One);

@@ -6,10 +6,10 @@ use std::time::{Duration, Instant};
 
 use engine_contract::fault::{self, Point};
 use engine_contract::{Claim, Error, Publish, Result, TableName, names};
-use engine_sql::{RUNS_KEPT, STATE_FORMAT, check_format};
+use engine_sql::{RUNS_KEPT, STATE_FORMAT, check_format, reject_lists};
 
 use crate::catalog::{self, Table};
-use crate::dialect::{name, text};
+use crate::dialect::{Pg, name, text};
 use crate::session::{Row, Session, code, error, tagged};
 
 /// Serialises `CREATE … IF NOT EXISTS`, which fails when two sessions run it at once.
@@ -41,6 +41,8 @@ pub(super) struct State {
     process: u32,
     /// Of every table and index that a run on this destination makes for a while.
     prefix: String,
+    nominal: bool,
+    keeps_rejects: bool,
     pub may_create: bool,
     pub may_create_temporary: bool,
 }
@@ -49,6 +51,7 @@ pub(super) struct Found {
     pub table: Option<Table>,
     pub mark: Option<String>,
     pub neighbours: Vec<String>,
+    pub columns: Option<String>,
     /// The table is missing, or was made again and is empty, so no older mark on it holds.
     pub fresh: bool,
 }
@@ -79,11 +82,12 @@ impl State {
             |schema| format!("{}::text", text(schema)),
         );
         let home = session.server.spec.state_schema.as_deref().map_or("schema".into(), text);
+        let tables = 2 + u8::from(claim.rejects);
         let row = session
             .one(&format!(
                 "SELECT schema, {home}::text, pg_try_advisory_lock({}), to_regnamespace(quote_ident(schema)) IS NOT NULL,
                    to_regnamespace(quote_ident({home})) IS NOT NULL,
-                   (SELECT count(*) = 2 FROM pg_class WHERE relname IN ('_engine_state', '_engine_runs') AND relnamespace = to_regnamespace(quote_ident({home}))),
+                   (SELECT count(*) = {tables} FROM pg_class WHERE relname = ANY (('{{_engine_state,_engine_runs,_engine_rejects}}'::name[])[:{tables}]) AND relnamespace = to_regnamespace(quote_ident({home}))),
                    has_schema_privilege(to_regnamespace(quote_ident(schema)), 'CREATE') IS NOT FALSE,
                    has_database_privilege(current_database(), 'TEMP'), pg_backend_pid()
                  FROM (SELECT {schema} AS schema OFFSET 0) resolved",
@@ -102,6 +106,8 @@ impl State {
             run_id: text(&claim.run_id),
             epoch: 0,
             process: row.number(8),
+            nominal: claim.nominal,
+            keeps_rejects: claim.rejects,
             may_create: row.flag(6),
             may_create_temporary: row.flag(7),
         };
@@ -145,11 +151,18 @@ impl State {
 
     fn definition(&self) -> String {
         let home = &self.home;
+        let rejects = self.keeps_rejects.then(|| {
+            format!(
+                "CREATE TABLE IF NOT EXISTS {home}._engine_rejects (target text NOT NULL, job text NOT NULL, run_id text NOT NULL, \
+                 rejected_at timestamptz NOT NULL, reason text NOT NULL, row_data text NOT NULL);\n"
+            )
+        });
         format!(
             "CREATE TABLE IF NOT EXISTS {home}._engine_state (target text, job text, epoch bigint NOT NULL, format int NOT NULL, \
-             mark text, table_id bigint, PRIMARY KEY (target, job));\n\
+             mark text, table_id bigint, source_columns text, PRIMARY KEY (target, job));\n\
              CREATE TABLE IF NOT EXISTS {home}._engine_runs (target text, job text, epoch bigint, run_id text NOT NULL, \
-             rows_read bigint NOT NULL, rows_written bigint NOT NULL, published_at timestamptz NOT NULL, PRIMARY KEY (target, job, epoch));\n"
+             rows_read bigint NOT NULL, rows_written bigint NOT NULL, published_at timestamptz NOT NULL, PRIMARY KEY (target, job, epoch));\n{}",
+            rejects.unwrap_or_default()
         )
     }
 
@@ -162,8 +175,9 @@ impl State {
         error(cause).context("cannot keep the job's state in the target").help(format!(
             "set the link's `state_schema` to a schema where the account may create tables, or have an administrator run\n\
              {}GRANT USAGE ON SCHEMA {home} TO {account};\n\
-             GRANT SELECT, INSERT, UPDATE, DELETE ON {home}._engine_state, {home}._engine_runs TO {account};",
-            self.definition()
+             GRANT SELECT, INSERT, UPDATE, DELETE ON {home}._engine_state, {home}._engine_runs{} TO {account};",
+            self.definition(),
+            if self.keeps_rejects { format!(", {home}._engine_rejects") } else { String::new() }
         ))
     }
 
@@ -176,7 +190,7 @@ impl State {
             "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL synchronous_commit = off;
              INSERT INTO {home}._engine_state AS state VALUES ({target}, {job}, 1, {STATE_FORMAT})
                ON CONFLICT (target, job) DO UPDATE SET epoch = state.epoch + 1 WHERE state.format <= {STATE_FORMAT};
-             SELECT 'state', job = {job}, job, epoch, format, mark, table_id FROM {home}._engine_state WHERE target = {target};
+             SELECT 'state', job = {job}, job, epoch, format, mark, table_id, source_columns FROM {home}._engine_state WHERE target = {target};
              COMMIT; BEGIN ISOLATION LEVEL READ COMMITTED;
              SELECT 'stale', relname::text FROM pg_class WHERE relname > '{prefix}' AND relname < '{prefix}z' AND relkind = 'r' AND relnamespace = {}::regnamespace; {}",
             text(schema),
@@ -198,12 +212,28 @@ impl State {
         let fresh = match &table {
             Some(table) if marks.iter().all(|row| row.number::<u32>(6) == table.oid) => false,
             Some(_) => session.first(&format!("SELECT FROM {} LIMIT 1", self.table)).await?.is_none(),
-            None => true,
+            None => !self.nominal,
         };
         marks.retain(|row| !fresh || table.as_ref().is_some_and(|table| row.number::<u32>(6) == table.oid));
         let mark = marks.iter().find(|row| row.flag(1)).map(|row| row.text(5).into());
         let neighbours = marks.iter().filter(|row| !row.flag(1)).map(|row| row.text(2).into()).collect();
-        Ok(Found { table, mark, neighbours, fresh })
+        let columns =
+            tagged(&rows, "state").find(|row| row.flag(1) && !fresh).and_then(|row| row.optional(7).map(String::from));
+        Ok(Found { table, mark, neighbours, columns, fresh })
+    }
+
+    /// The kind and the name of a table for use within the transaction, if the account may create one.
+    pub fn workspace(&self, suffix: &str) -> Option<(&'static str, String)> {
+        match (self.may_create_temporary, self.may_create) {
+            (true, _) => Some(("TEMP", format!("pg_temp.{}", self.scratch(suffix)))),
+            (_, true) => Some(("UNLOGGED", format!("{}.{}", self.schema, self.scratch(suffix)))),
+            _ => None,
+        }
+    }
+
+    /// Frees the lock, and no other.
+    pub fn unlock(&self) -> String {
+        format!("SELECT pg_advisory_unlock({})", lock_key(&self.target))
     }
 
     /// A name, quoted but not qualified, that no other run uses.
@@ -226,10 +256,12 @@ impl State {
     pub async fn write(&self, session: &mut Session, publish: &Publish, void: Void) -> Result<()> {
         let Self { home, target, job, run_id, epoch, .. } = self;
         let Publish { rows_read, rows_written, .. } = publish;
-        let (mark, table_id) = (
-            publish.mark.as_deref().map_or("NULL".into(), text),
-            format!("{}::regclass::oid::int8", text(&self.table)),
-        );
+        let [mark, columns] =
+            [&publish.mark, &publish.columns].map(|given| given.as_deref().map_or("NULL".into(), text));
+        let table_id = format!("to_regclass({})::oid::int8", text(&self.table));
+        for values in reject_lists(&Pg, &format!("{target}, {job}, {run_id}, now()"), &publish.rejects) {
+            session.run(&format!("INSERT INTO {home}._engine_rejects VALUES {values}")).await?;
+        }
         let others = format!(
             "UPDATE {home}._engine_state SET mark = NULL, epoch = epoch + 1 WHERE target = {target} AND job <> {job}"
         );
@@ -247,7 +279,7 @@ impl State {
         };
         let statements = format!(
             "{void} {prune}
-             WITH fence AS (UPDATE {home}._engine_state SET mark = {mark}, table_id = {table_id}, format = {STATE_FORMAT}
+             WITH fence AS (UPDATE {home}._engine_state SET mark = {mark}, source_columns = {columns}, table_id = {table_id}, format = {STATE_FORMAT}
                             WHERE target = {target} AND job = {job} AND epoch = {epoch} RETURNING epoch)
              INSERT INTO {home}._engine_runs SELECT {target}, {job}, epoch, {run_id}, {rows_read}, {rows_written}, clock_timestamp() FROM fence
              RETURNING epoch"

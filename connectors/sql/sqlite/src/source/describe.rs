@@ -65,10 +65,10 @@ fn outputs(db: &Connection, selection: &Selection) -> Outcome<Described> {
     let mut relation = Described { table: None, columns: Vec::new() };
     if let Relation::Table(name) = &selection.relation {
         let Some(table) = Table::read(db, &flat_name(name))? else {
-            let known = catalog::table_names(db)?;
+            let known = catalog::tables(db)?;
             let help = match known.is_empty() {
                 true => "the file has no tables; check the link's `url`".into(),
-                false => names::suggest(&flat_name(name), known.iter().map(String::as_str)),
+                false => names::suggest(&flat_name(name), known.iter().map(|table| table.name.as_str())),
             };
             return Err(Error::new(format!("there is no table or view `{name}`")).help(help).into());
         };

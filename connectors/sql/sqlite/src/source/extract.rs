@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use engine_contract::batch::BATCH_BYTES;
-use engine_contract::{Batch, BatchBuilder, Error, ErrorKind, Layout, Payload, Read, Refusal, Type, Value};
+use engine_contract::{Batch, BatchBuilder, Error, ErrorKind, Layout, Read, Refusal, Type, Value};
 use engine_sql::joined;
 use rusqlite::types::ValueRef;
 use rusqlite::{Connection, Rows};
@@ -22,7 +22,7 @@ pub fn extract(db: &Connection, relation: &Described, read: &Read, out: &Sender<
     let mut expected = 0;
     loop {
         let batch = if layout.native { stored(&mut rows, layout)? } else { converted(&mut rows, layout, expected)? };
-        if batch.rows == 0 {
+        if batch.rows == 0 && batch.rejects.is_empty() {
             return Ok(());
         }
         expected = batch.rows + batch.rows / 16;
@@ -43,7 +43,7 @@ fn stored(rows: &mut Rows<'_>, layout: &Layout) -> Outcome<Batch> {
         }
         count += 1;
     }
-    Ok(Batch { rows: count, payload: Payload::Native(bytes.into()) })
+    Ok(Batch::native(count, bytes))
 }
 
 fn converted(rows: &mut Rows<'_>, layout: &Arc<Layout>, expected: usize) -> Outcome<Batch> {
@@ -60,13 +60,12 @@ fn converted(rows: &mut Rows<'_>, layout: &Arc<Layout>, expected: usize) -> Outc
                 ValueRef::Real(number) => builder.push(column, Value::Float64(number)),
                 ValueRef::Text(bytes) => {
                     size += bytes.len();
-                    match str::from_utf8(bytes) {
-                        Ok(text) => builder.push(column, Value::Text(text)),
+                    match field.ty {
                         // Here it would turn into a blob.
-                        Err(_) if field.ty == Type::Any => {
+                        Type::Any if str::from_utf8(bytes).is_err() => {
                             builder.refuse(column, Value::Bytes(bytes), Refusal::NotUtf8)
                         }
-                        Err(_) => builder.push_rare(column, Value::Bytes(bytes)),
+                        _ => builder.push_text(column, bytes),
                     }
                 }
                 ValueRef::Blob(bytes) => {

@@ -10,17 +10,18 @@ mod statement;
 mod widen;
 
 use std::sync::{Arc, Mutex, PoisonError, Weak};
-use std::time::{SystemTime, UNIX_EPOCH};
 
 use async_trait::async_trait;
 use engine_contract::handoff::Sender;
+use engine_contract::value::calendar;
 use engine_contract::{
     Clock, Column, Error, Incremental, Literal, Notes, Read, Reader, Result, Selection, Shape, Source, Splits, Token,
-    Wanted,
+    Wanted, Watch, Writers,
 };
 use engine_sql::key_ranges;
 use rusqlite::Connection;
 
+pub use self::compared::check_times;
 use self::statement::Described;
 use crate::failure::Outcome;
 use crate::file::{Database, ReadTurn};
@@ -62,6 +63,13 @@ impl SqliteSource {
         self.snapshot.as_ref().ok_or_else(|| Error::new("the SQLite source has no open snapshot"))
     }
 
+    async fn leave_snapshot(&mut self) {
+        if let Some(Snapshot { session, turn, .. }) = self.snapshot.take().and_then(Arc::into_inner) {
+            self.database.release(session, "ROLLBACK").await;
+            drop(turn);
+        }
+    }
+
     async fn ask<T: Send + 'static>(
         &self,
         work: impl FnOnce(&Connection, &Described) -> Outcome<T> + Send + 'static,
@@ -87,17 +95,15 @@ impl Reader for SqliteSource {
         tokio::try_join!(biased; forwarding, reading).map(drop)
     }
 
-    async fn close(self: Box<Self>) {
-        if let Some(Snapshot { session, turn, .. }) = self.snapshot.and_then(Arc::into_inner) {
-            self.database.release(session, "ROLLBACK").await;
-            drop(turn);
-        }
+    async fn close(mut self: Box<Self>) {
+        self.leave_snapshot().await;
     }
 }
 
 #[async_trait]
 impl Source for SqliteSource {
     async fn begin(&mut self, selection: &Selection, typed: bool) -> Result<Shape> {
+        self.leave_snapshot().await;
         self.database.require_file()?;
         let turn = self.database.read_turn().await;
         let session = self.database.session(false).await?;
@@ -132,8 +138,21 @@ impl Source for SqliteSource {
 #[async_trait]
 impl Incremental for SqliteSource {
     async fn clock(&mut self) -> Result<Clock> {
-        let now = SystemTime::now().duration_since(UNIX_EPOCH).map_err(|_| Error::new("the clock is before 1970"))?;
-        Ok(Clock { now: now.as_micros() as i64, offset: 0 })
+        Ok(Clock { now: calendar::now(), offset: 0 })
+    }
+
+    async fn wall_clock(&mut self, instants: &[i64]) -> Result<Vec<i64>> {
+        Ok(instants.to_vec())
+    }
+
+    async fn writers(&mut self, watch: Watch<'_>) -> Result<Writers> {
+        self.leave_snapshot().await;
+        // A job's own statements run under the write lock.
+        if watch.selection.is_none() { Ok(Writers::default()) } else { self.database.writers().await }
+    }
+
+    fn has_one_writer(&self) -> bool {
+        true
     }
 
     async fn top(&mut self, selection: &Selection, column: &Column) -> Result<Literal> {

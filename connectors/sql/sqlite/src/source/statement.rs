@@ -1,6 +1,6 @@
 //! Builds the statements that read a described relation.
 
-use engine_contract::{Bound, Compare, Literal, Result, Selection};
+use engine_contract::{Bound, Literal, Result, Selection};
 use engine_sql::{Dialect, select};
 use rusqlite::Connection;
 
@@ -48,12 +48,7 @@ impl Described {
     }
 
     fn condition(&self, bound: &Bound) -> String {
-        let operator = match bound.compare {
-            Compare::Below => "<",
-            Compare::AtMost => "<=",
-            Compare::Equal => "=",
-            Compare::Above => ">",
-        };
+        let operator = bound.compare.operator();
         let column = self.column(&bound.column);
         let comparison = match (&bound.value, self.digits(&bound.column)) {
             (Literal::Number(number), Some(digits)) => format!("{digits} {operator} '{number}'"),

@@ -2,8 +2,9 @@
 
 use std::fmt;
 
-use engine_contract::Error;
+use engine_contract::{Error, ErrorKind};
 use engine_sql::joined;
+use engine_sql::reconcile::Child;
 use rusqlite::Connection;
 
 use super::keys::first_row;
@@ -24,6 +25,18 @@ pub struct ForeignKey {
 }
 
 impl ForeignKey {
+    pub fn as_child(&self) -> Child {
+        let pairs = self
+            .child_columns
+            .iter()
+            .zip(&self.parent_columns)
+            .map(|(own, theirs)| (ident(own), ident(theirs)))
+            .collect();
+        let constraint =
+            self.name.clone().unwrap_or_else(|| format!("{}({})", self.child, self.child_columns.join(", ")));
+        Child { constraint, table: format!("main.{}", ident(&self.child)), is_itself: self.is_own(), pairs }
+    }
+
     /// It points from a table to itself.
     pub fn is_own(&self) -> bool {
         self.child.eq_ignore_ascii_case(&self.parent)
@@ -111,7 +124,10 @@ pub fn refuse_removal(db: &Connection, plan: &Plan, key: &ForeignKey) -> Outcome
         ident(&key.child),
     );
     let Some(row) = first_row(db, &sql, &key.parent_columns)? else { return Ok(()) };
-    let error = Error::new(format!("`replace` would remove a row of `{}` that the {key} still points to", plan.name));
+    let error = Error::of(
+        ErrorKind::Referenced,
+        format!("`replace` would remove a row of `{}` that the {key} still points to", plan.name),
+    );
     let help = format!("remove the rows of `{}` that point to it first, or use `mode: upsert`", key.child);
     Err(error.detail("row", row).help(help).into())
 }
@@ -147,5 +163,5 @@ fn require_parent(db: &Connection, plan: &Plan, key: &ForeignKey) -> Outcome<()>
     );
     let Some(row) = first_row(db, &sql, &shown)? else { return Ok(()) };
     let help = format!("load `{}` first, with `depends_on`, or leave the row out with `from.where`", key.parent);
-    Err(Error::new(format!("a row breaks the {key}")).detail("row", row).help(help).into())
+    Err(Error::of(ErrorKind::Refused, format!("a row breaks the {key}")).detail("row", row).help(help).into())
 }

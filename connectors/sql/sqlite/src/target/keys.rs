@@ -17,7 +17,7 @@ impl Key {
     }
 
     /// The stage's columns, as the table compares them.
-    fn collated(&self) -> String {
+    pub fn collated(&self) -> String {
         joined(&self.parts, ", ", |(at, collation)| format!("c{at} COLLATE {}", ident(collation)))
     }
 

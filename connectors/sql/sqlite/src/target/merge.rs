@@ -28,6 +28,15 @@ pub fn merge(db: &Connection, plan: &Plan, run: &Run, rows: u64) -> Outcome<()> 
     }
 }
 
+/// Opens the publishing transaction. Foreign keys are `checked` or not, and then `deferred` to the commit or not.
+pub fn begin(db: &Connection, run: &Run, checked: bool, deferred: bool) -> Outcome<()> {
+    db.execute_batch(&format!(
+        "PRAGMA main.synchronous = EXTRA; PRAGMA foreign_keys = {checked};
+         BEGIN IMMEDIATE; PRAGMA defer_foreign_keys = {deferred}"
+    ))?;
+    run.require_epoch(db)
+}
+
 struct Merge<'a> {
     db: &'a Connection,
     plan: &'a Plan,
@@ -41,16 +50,8 @@ impl Merge<'_> {
         // When all rows are new and nothing else depends on them, one check at the end is far cheaper than one a row.
         let checks_after = plan.mode == Mode::Replace
             && plan.existing.as_ref().is_some_and(|existing| !existing.has_children() && !existing.has_triggers);
-        db.execute_batch(&format!(
-            "PRAGMA main.synchronous = EXTRA; PRAGMA foreign_keys = {};
-             BEGIN IMMEDIATE; PRAGMA defer_foreign_keys = ON",
-            !checks_after
-        ))?;
-        run.require_epoch(db)?;
-        if Existing::read(db, &plan.name)? != plan.existing {
-            let error = Error::new(format!("`{}` was created, altered or dropped during the load", plan.name));
-            return Err(error.help("run the job again").into());
-        }
+        begin(db, run, !checks_after, true)?;
+        plan.evolution.apply(db, &plan.name)?;
         match (&plan.existing, plan.mode, &plan.merge_by) {
             (None, ..) => self.create(),
             (Some(existing), Mode::Replace, _) => self.replace(existing),
@@ -67,7 +68,12 @@ impl Merge<'_> {
         let odd =
             |at: usize| catalog::exists(db, &format!("SELECT 1 FROM {STAGE} WHERE typeof(c{at}) <> 'integer'"), []);
         let form = match plan.key.parts[..] {
-            [(at, _)] if !plan.has_twin() && plan.columns[at].declared.eq_ignore_ascii_case("INTEGER") && odd(at)? => {
+            [(at, _)]
+                if !plan.has_twin()
+                    && plan.load.history.is_none()
+                    && plan.columns[at].declared.eq_ignore_ascii_case("INTEGER")
+                    && odd(at)? =>
+            {
                 " WITHOUT ROWID"
             }
             _ => "",
@@ -101,19 +107,12 @@ impl Merge<'_> {
         Ok(delete()?)
     }
 
-    /// `OR FAIL` overrides a table's `ON CONFLICT`, which would drop rows, and needs no statement journal. It overrides
-    /// the clauses inside triggers too, so a table that has those gets it only where it must.
-    fn on_conflict(&self) -> &'static str {
-        let has_own_rules = |existing: &Existing| existing.has_triggers && !existing.resolves_conflicts;
-        if self.plan.existing.as_ref().is_some_and(has_own_rules) { "" } else { "OR FAIL" }
-    }
-
     fn insert_sql(&self) -> String {
         let plan = self.plan;
         let names = joined(&plan.columns, ", ", |column| ident(&column.name));
         format!(
             "INSERT {} INTO {} AS t ({names}) SELECT * FROM {STAGE} AS s WHERE",
-            self.on_conflict(),
+            plan.on_conflict(),
             plan.sql_name()
         )
     }
@@ -153,7 +152,7 @@ impl Merge<'_> {
         let met = "EXISTS (SELECT 1 FROM _engine_side._engine_met WHERE id = s.rowid)";
         if !changed.is_empty() {
             let set = joined(&changed, ", ", |at| format!("{} = s.c{at}", name(*at)));
-            let update = format!("UPDATE {} {table} AS t SET {set} FROM {STAGE} AS s", self.on_conflict());
+            let update = format!("UPDATE {} {table} AS t SET {set} FROM {STAGE} AS s", plan.on_conflict());
             self.write(&format!("{update} WHERE {matches} AND {met}"), "")?;
         }
         self.write(&format!("{insert} NOT {met}"), "").map(drop)

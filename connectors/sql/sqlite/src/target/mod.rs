@@ -3,11 +3,14 @@
 //! Why it is safe: the table is touched only between `seal` and `publish`, under the file's write lock, and the epoch is
 //! checked once that lock is held. The temporary database has no name, so a killed run leaves none behind.
 
+mod evolve;
 mod foreign;
 mod keys;
 mod lock;
 mod merge;
 mod plan;
+mod reconciled;
+mod script;
 mod stage;
 mod state;
 mod store;
@@ -19,15 +22,17 @@ use async_trait::async_trait;
 use engine_contract::fault::{self, Point};
 use engine_contract::handoff::Receiver;
 use engine_contract::{
-    Claim, Claimed, Destination, Error, Layout, Load, Loader, Mode, Notes, Prepared, Publish, Receipt, Result, Target,
+    Claim, Claimed, Destination, Error, Layout, Load, Loader, Notes, Outline, Prepared, Publish, Receipt, Result,
+    Sealed, Sql, Target,
 };
+use engine_sql::statements;
 use rusqlite::{Connection, ErrorCode};
 
 use self::lock::Lock;
 use self::plan::{Existing, Plan};
-use self::state::Run;
+use self::state::{Marks, Run};
 use crate::catalog::Form;
-use crate::dialect::flat_name;
+use crate::dialect::{SqliteDialect, flat_name};
 use crate::failure::{self, Outcome};
 use crate::file::{Database, WriteTurn};
 use crate::session::Session;
@@ -38,7 +43,8 @@ pub fn table_name(destination: &Destination) -> Result<String> {
     };
     let name = flat_name(table);
     let folded = name.to_ascii_lowercase();
-    if folded.starts_with("sqlite_") || matches!(folded.as_str(), "_engine_state" | "_engine_runs") {
+    if folded.starts_with("sqlite_") || matches!(folded.as_str(), "_engine_state" | "_engine_runs" | "_engine_rejects")
+    {
         return Err(Error::new(format!("the name `{name}` is reserved")).help("choose another `to.table`"));
     }
     Ok(name)
@@ -53,22 +59,25 @@ pub async fn claim(database: Arc<Database>, claim: &Claim, notes: Notes) -> Resu
     let _turn = database.write_turn().await;
     let session = database.session(true).await?;
     let mut run = Run { table, state_id: claim.state_id.clone(), run_id: claim.run_id.clone(), epoch: 0 };
-    let warnings = notes.clone();
+    let (claim, warnings) = (claim.clone(), notes.clone());
     let claiming = session.run(move |db| {
         log_new_file(db)?;
         // An epoch need not survive a power cut, since no run that it fences does.
         db.execute_batch("PRAGMA main.synchronous = NORMAL; BEGIN IMMEDIATE")?;
         let existing = Existing::read(db, &run.table)?;
-        let marks = run.claim(db, existing.as_ref().map(|existing| &existing.table), &warnings)?;
+        let marks = run.claim(db, &claim, existing.as_ref().map(|existing| &existing.table), &warnings)?;
         db.execute_batch("COMMIT")?;
         stage::attach(db)?;
         Ok((run, existing, marks))
     });
     let (run, existing, marks) = claiming.await?;
-    let typed = existing.is_some();
-    let target =
-        SqliteTarget { database, session, run, mode: claim.mode, existing, plan: None, notes, turn: None, lock };
-    Ok(Claimed { target: Box::new(target), mark: marks.own, neighbours: marks.neighbours, typed })
+    let table = existing.as_ref().map(|Existing { table, .. }| Outline {
+        columns: table.columns.iter().map(|column| column.name.clone()).collect(),
+        primary_key: table.primary_key_names(),
+    });
+    let target = SqliteTarget { database, session, run, existing, plan: None, keys: 0, notes, turn: None, lock };
+    let Marks { own: mark, neighbours, columns } = marks;
+    Ok(Claimed { target: Box::new(target), mark, neighbours, typed: table.is_some(), table, columns })
 }
 
 /// Gives a file that has no page yet a write-ahead log, so that no load ever blocks its readers.
@@ -92,10 +101,11 @@ struct SqliteTarget {
     database: Arc<Database>,
     session: Session,
     run: Run,
-    mode: Mode,
     /// Read by the claim, because `prepare` must not wait for the file while the source holds one.
     existing: Option<Existing>,
     plan: Option<Arc<Plan>>,
+    /// The rows that `load_keys` took.
+    keys: u64,
     notes: Notes,
     turn: Option<WriteTurn>,
     lock: Option<Lock>,
@@ -105,49 +115,67 @@ impl SqliteTarget {
     fn plan(&self) -> Result<Arc<Plan>> {
         self.plan.clone().ok_or_else(|| Error::new("the SQLite target is not prepared"))
     }
-}
 
-#[async_trait]
-impl Loader for SqliteTarget {
-    async fn load(&mut self, layout: &Arc<Layout>, input: &mut Receiver) -> Result<Receipt> {
+    async fn fill(&mut self, table: &'static str, layout: &Arc<Layout>, input: &mut Receiver) -> Result<Receipt> {
         let mut receipt = Receipt::default();
         while let Some(parcel) = input.next().await? {
             let (plan, layout, notes) = (self.plan()?, layout.clone(), self.notes.clone());
             receipt.rows +=
-                self.session.run(move |db| stage::insert(db, &plan, &layout, &parcel.batch, &notes)).await?;
+                self.session.run(move |db| stage::insert(db, table, &plan, &layout, &parcel.batch, &notes)).await?;
         }
         Ok(receipt)
     }
 }
 
 #[async_trait]
+impl Loader for SqliteTarget {
+    async fn load(&mut self, layout: &Arc<Layout>, input: &mut Receiver) -> Result<Receipt> {
+        self.fill(stage::STAGE, layout, input).await
+    }
+}
+
+#[async_trait]
 impl Target for SqliteTarget {
     async fn prepare(&mut self, load: &Load) -> Result<Prepared> {
-        let (plan, prepared) = Plan::new(&self.run.table, self.existing.clone(), self.mode, load)?;
+        let (plan, prepared) = Plan::new(&self.run.table, self.existing.clone(), load, &self.notes)?;
         let plan = self.plan.insert(Arc::new(plan)).clone();
         self.session.run(move |db| stage::create(db, &plan)).await?;
         Ok(prepared)
     }
 
-    async fn seal(&mut self, receipts: &[Receipt]) -> Result<u64> {
+    async fn load_keys(&mut self, layout: &Arc<Layout>, input: &mut Receiver) -> Result<Receipt> {
+        self.fill(stage::KEYS, layout, input).await.inspect(|receipt| self.keys += receipt.rows)
+    }
+
+    async fn seal(&mut self, receipts: &[Receipt]) -> Result<Sealed> {
         let (plan, loaded) = (self.plan()?, receipts.iter().map(|receipt| receipt.rows).sum::<u64>());
         let rows = loaded - self.session.run(move |db| keys::settle(db, &plan)).await?;
         self.turn = Some(self.database.write_turn().await);
         let (plan, run) = (self.plan()?, self.run.clone());
+        if plan.reconciles {
+            return reconciled::run(&self.session, &plan, &run, rows, self.keys, &self.notes).await;
+        }
         self.session.run(move |db| merge::merge(db, &plan, &run, rows)).await?;
-        Ok(rows)
+        Ok(Sealed::of(rows))
+    }
+
+    async fn execute(&mut self, scripts: &[Sql]) -> Result<u64> {
+        let (statements, run, notes) = (statements(&SqliteDialect, scripts)?, self.run.clone(), self.notes.clone());
+        self.turn = Some(self.database.write_turn().await);
+        self.session.run(move |db| script::run(db, &run, &statements, &notes)).await
     }
 
     async fn publish(&mut self, publish: &Publish) -> Result<()> {
-        let (plan, run, publish) = (self.plan()?, self.run.clone(), publish.clone());
+        let (plan, run, publish) = (self.plan.clone(), self.run.clone(), publish.clone());
+        let indexable = self.existing.as_ref().map_or(plan.is_some(), |old| old.table.form != Form::Virtual);
         let publishing = self.session.run(move |db| {
-            if plan.existing.is_none() || plan.mode == Mode::Replace {
+            if plan.as_ref().is_some_and(|plan| plan.existing.is_none() || plan.load.replaces_all()) {
                 run.void_marks(db)?;
             }
-            run.record(db, &publish, plan.existing.as_ref().is_none_or(|old| old.table.form != Form::Virtual))?;
+            run.record(db, &publish, indexable)?;
             fault::hit(Point::PublishMarked)?;
             let committed = db.execute_batch("COMMIT");
-            if committed.as_ref().is_err_and(failure::is_foreign_key) {
+            if let Some(plan) = plan.filter(|_| committed.as_ref().is_err_and(failure::is_foreign_key)) {
                 foreign::require_parents(db, &plan)?;
             }
             Ok(committed?)
@@ -169,7 +197,11 @@ impl Target for SqliteTarget {
     }
 
     async fn sweep(self: Box<Self>) -> Result<()> {
-        self.database.release(self.session, stage::DETACH).await;
+        match self.plan {
+            Some(_) => self.database.release(self.session, stage::DETACH).await,
+            // A job's own statements may have changed the session.
+            None => self.session.close().await,
+        }
         fault::hit(Point::SweepDone)?;
         drop(self.lock);
         Ok(())

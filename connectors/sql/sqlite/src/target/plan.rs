@@ -1,9 +1,10 @@
 //! Decides, before the first row, how each column is stored and by which route the rows reach the table.
 
-use engine_contract::{Error, Field, Incoming, Load, Mode, Prepared, Result, Type};
+use engine_contract::{Error, Field, Incoming, Load, Mode, Notes, Prepared, Result, Type};
 use engine_sql::{joined, missing_key, quoted};
 use rusqlite::Connection;
 
+use super::evolve::Evolution;
 use super::foreign::{self, ForeignKey};
 use super::store::Slot;
 use crate::KIND;
@@ -52,6 +53,8 @@ pub struct Loaded {
     pub name: String,
     pub declared: String,
     pub source: Type,
+    /// Its position among the incoming columns.
+    pub incoming: usize,
     pub slot: Slot,
 }
 
@@ -67,7 +70,12 @@ pub struct Key {
 pub struct Plan {
     pub name: String,
     pub mode: Mode,
+    /// As it is once it has followed the source's columns.
     pub existing: Option<Existing>,
+    pub evolution: Evolution,
+    pub load: Load,
+    /// The shared statements write it.
+    pub reconciles: bool,
     pub columns: Vec<Loaded>,
     /// The job's key.
     pub key: Key,
@@ -78,7 +86,13 @@ pub struct Plan {
 }
 
 impl Plan {
-    pub fn new(name: &str, existing: Option<Existing>, mode: Mode, load: &Load) -> Result<(Self, Prepared)> {
+    pub fn new(name: &str, mut existing: Option<Existing>, load: &Load, notes: &Notes) -> Result<(Self, Prepared)> {
+        let (mode, evolution) = (load.mode, Evolution::plan(existing.as_mut(), load, notes)?);
+        let reconciles = existing.is_some() && (load.needs_stage() || (mode == Mode::Replace && !load.replaces_all()));
+        let load = &match existing.as_ref().filter(|existing| reconciles && !existing.inbound.is_empty()) {
+            Some(Existing { table, .. }) => load.or_keyed_by(&table.primary_key_names()),
+            None => load.clone(),
+        };
         let found: Vec<Option<&TableColumn>> = match &existing {
             Some(Existing { table, .. }) => {
                 let names: Vec<&str> = table.columns.iter().map(|column| column.name.as_str()).collect();
@@ -92,7 +106,7 @@ impl Plan {
         let (mut columns, mut fields, mut places) = (Vec::new(), Vec::new(), Vec::new());
         for (incoming, found) in load.columns.iter().zip(found) {
             let stored = found.is_none_or(|column| !column.generated);
-            let (column, field) = stored.then(|| loaded(incoming, found)).transpose()?.unzip();
+            let (column, field) = stored.then(|| loaded(places.len(), incoming, found)).transpose()?.unzip();
             places.push(stored.then_some(columns.len()));
             columns.extend(column);
             fields.push(field);
@@ -104,6 +118,9 @@ impl Plan {
             name: name.into(),
             mode,
             existing,
+            evolution,
+            load: load.clone(),
+            reconciles,
             columns,
             key: Key::default(),
             key_is_unique: load.key_is_unique && !load.key.is_empty(),
@@ -123,7 +140,8 @@ impl Plan {
         }
         let native = fields.iter().flatten().all(|field| field.ty == Type::Any)
             && load.columns.iter().all(|column| column.source.native.kind == KIND.name);
-        Ok((plan, Prepared { fields, native, staging: None }))
+        let wants_keys = plan.wants_keys();
+        Ok((plan, Prepared { fields, native, staging: None, wants_keys }))
     }
 
     fn choose_keys(&mut self, given: &[usize]) -> Result<()> {
@@ -132,7 +150,9 @@ impl Plan {
             let table = &existing.table;
             let primary = self.loaded_key(table.primary_key.iter().map(|at| &table.columns[*at].name));
             let given = (!given.is_empty()).then(|| self.key.clone());
-            if self.mode == Mode::Upsert {
+            if self.reconciles {
+                self.merge_by = given;
+            } else if self.mode == Mode::Upsert {
                 self.key = given.or(primary).unwrap_or_default();
                 self.merge_by = Some(self.key.clone());
             } else if self.mode == Mode::Replace && existing.has_children() {
@@ -178,6 +198,22 @@ impl Plan {
         self.columns.iter().position(|column| column.name.eq_ignore_ascii_case(name))
     }
 
+    pub fn wants_keys(&self) -> bool {
+        self.reconciles && self.load.deletes.as_ref().is_some_and(|deletes| deletes.own_keys)
+    }
+
+    /// The position of an incoming column among the loaded ones.
+    pub fn place_of(&self, incoming: usize) -> Option<usize> {
+        self.columns.iter().position(|column| column.incoming == incoming)
+    }
+
+    /// `OR FAIL` overrides a table's `ON CONFLICT`, which would drop rows, and needs no statement journal. It overrides
+    /// the clauses inside triggers too, so a table that has those gets it only where it must.
+    pub fn on_conflict(&self) -> &'static str {
+        let has_own_rules = |existing: &Existing| existing.has_triggers && !existing.resolves_conflicts;
+        if self.existing.as_ref().is_some_and(has_own_rules) { "" } else { "OR FAIL" }
+    }
+
     pub fn sql_name(&self) -> String {
         format!("main.{}", ident(&self.name))
     }
@@ -191,33 +227,45 @@ impl Plan {
     pub fn definition(&self, name: impl Fn(usize) -> String) -> String {
         let mut lines = Vec::new();
         for (at, Loaded { declared, slot, .. }) in self.columns.iter().enumerate() {
-            let plain = declared.is_empty() || types::is_plain(declared);
-            let ty = if plain { declared.clone() } else { quoted(declared, '"') };
+            let ty = spelled(declared);
             lines.push(
                 format!("{} {ty}", name(at)).trim_end().to_string() + if slot.nullable { "" } else { " NOT NULL" },
             );
         }
         if !self.key.parts.is_empty() {
-            lines.push(format!("PRIMARY KEY ({})", joined(&self.key.parts, ", ", |(at, _)| name(*at))));
+            let version = self.load.history.and_then(|history| self.place_of(history.from));
+            lines.push(format!(
+                "PRIMARY KEY ({})",
+                joined(self.key.parts.iter().map(|(at, _)| *at).chain(version), ", ", &name)
+            ));
         }
         format!("(\n  {}\n)", lines.join(",\n  "))
     }
 }
 
-fn loaded(incoming: &Incoming, found: Option<&TableColumn>) -> Result<(Loaded, Field)> {
+/// The declared type of a column that the engine creates.
+pub fn declared(incoming: &Incoming) -> Result<String> {
+    match incoming.declared.as_deref().map(str::trim) {
+        Some(asked) if !types::is_plain(asked) => {
+            Err(Error::new(format!("`{asked}` is not a SQLite type, for column `{}`", incoming.name))
+                .help("in `to.types`, write just a type, such as `text` or `decimal_text(20,4)`"))
+        }
+        Some(asked) => Ok(asked.into()),
+        None if incoming.source.native.kind == KIND.name => Ok(incoming.source.native.name.clone()),
+        None => Ok(types::created(incoming.source.ty)),
+    }
+}
+
+/// A declared type as DDL.
+pub fn spelled(declared: &str) -> String {
+    if declared.is_empty() || types::is_plain(declared) { declared.into() } else { quoted(declared, '"') }
+}
+
+fn loaded(position: usize, incoming: &Incoming, found: Option<&TableColumn>) -> Result<(Loaded, Field)> {
     let source = &incoming.source;
     let from_sqlite = source.native.kind == KIND.name;
-    let asked = incoming.declared.as_deref().map(str::trim);
-    if let Some(asked) = asked.filter(|asked| !types::is_plain(asked)) {
-        return Err(Error::new(format!("`{asked}` is not a SQLite type, for column `{}`", incoming.name))
-            .help("in `to.types`, write just a type, such as `text` or `decimal_text(20,4)`"));
-    }
-    let declared = match (found, asked) {
-        (Some(column), _) => column.declared.clone(),
-        (None, Some(asked)) => asked.into(),
-        (None, None) if from_sqlite => source.native.name.clone(),
-        (None, None) => types::created(source.ty),
-    };
+    let (asked, created) = (incoming.declared.as_deref().map(str::trim), declared(incoming)?);
+    let declared = found.map_or(created, |column| column.declared.clone());
     let meant = types::logical(&declared);
     // Values travel in their own type wherever the column's would let the builder drop a leading zero.
     let ty = match meant {
@@ -238,7 +286,7 @@ fn loaded(incoming: &Incoming, found: Option<&TableColumn>) -> Result<(Loaded, F
     };
     let shown = if declared.is_empty() { "no type" } else { &declared };
     let field = Field { exists: found.is_some(), ..Field::new(&name, ty, shown) };
-    Ok((Loaded { name, declared, source: source.ty, slot }, field))
+    Ok((Loaded { name, declared, source: source.ty, incoming: position, slot }, field))
 }
 
 /// Text for a column of this type is parsed, so that a value has one spelling, whichever run loads it.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use engine_contract::{Batch, BatchBuilder, Cells, Error, Layout, Notes, Payload, Refusal, Value};
+use engine_contract::{Batch, BatchBuilder, Cells, Error, ErrorKind, Layout, Notes, Payload, Refusal, Value};
 use engine_sql::{joined, repeated_key};
 use rusqlite::types::ValueRef;
 use rusqlite::{Connection, ErrorCode};
@@ -14,6 +14,8 @@ use crate::raw::Insert;
 use crate::{native, types};
 
 pub const STAGE: &str = "_engine_side._engine_stage";
+/// Every key of the source, in columns named like the stage's.
+pub const KEYS: &str = "_engine_side._engine_keys";
 pub const DETACH: &str = "DETACH _engine_side; PRAGMA main.cache_size = -2000; PRAGMA shrink_memory";
 
 /// The values of one INSERT. More would cost more to compile than they save in calls.
@@ -33,7 +35,16 @@ pub fn create(db: &Connection, plan: &Plan) -> Outcome<()> {
             format!("({})", joined(0..plan.columns.len(), ", ", column))
         }
     };
-    Ok(db.execute_batch(&format!("CREATE TABLE {STAGE} {columns}"))?)
+    db.execute_batch(&format!("CREATE TABLE {STAGE} {columns}"))?;
+    if plan.wants_keys() {
+        let key = joined(key_columns(plan), ", ", |at| format!("c{at}"));
+        db.execute_batch(&format!("CREATE TABLE {KEYS} AS SELECT {key} FROM {STAGE}"))?;
+    }
+    Ok(())
+}
+
+fn key_columns(plan: &Plan) -> impl Iterator<Item = usize> {
+    plan.load.key.iter().filter_map(|incoming| plan.place_of(*incoming))
 }
 
 enum Input<'a> {
@@ -51,9 +62,35 @@ impl<'a> Input<'a> {
     }
 }
 
-/// Returns the rows that SQLite counted.
-pub fn insert(db: &Connection, plan: &Plan, layout: &Arc<Layout>, batch: &Batch, notes: &Notes) -> Outcome<u64> {
-    let width = plan.columns.len();
+/// Writes the whole batch into [`STAGE`] or [`KEYS`], or none of it. Returns the rows that SQLite counted.
+pub fn insert(
+    db: &Connection,
+    into: &str,
+    plan: &Plan,
+    layout: &Arc<Layout>,
+    batch: &Batch,
+    notes: &Notes,
+) -> Outcome<u64> {
+    db.execute_batch("BEGIN")?;
+    let inserted = insert_rows(db, into, plan, layout, batch, notes);
+    let ended = db.execute_batch(if inserted.is_ok() { "COMMIT" } else { "ROLLBACK" });
+    inserted.and_then(|rows| Ok(ended.map(|()| rows)?))
+}
+
+fn insert_rows(
+    db: &Connection,
+    into: &str,
+    plan: &Plan,
+    layout: &Arc<Layout>,
+    batch: &Batch,
+    notes: &Notes,
+) -> Outcome<u64> {
+    let loaded: Vec<_> = if into == KEYS {
+        key_columns(plan).map(|at| &plan.columns[at]).collect()
+    } else {
+        plan.columns.iter().collect()
+    };
+    let width = loaded.len();
     let input = match &batch.payload {
         Payload::Arrow(_) => Input::Columns(batch.cells(layout)?),
         Payload::Native(bytes) => Input::Native(native::read(bytes, batch.rows * width)?, width),
@@ -61,20 +98,19 @@ pub fn insert(db: &Connection, plan: &Plan, layout: &Arc<Layout>, batch: &Batch,
     let group = (VALUES / width).max(1);
     let grouped = batch.rows - batch.rows % group;
     let (mut cells, mut scratch, mut inserted) = (Vec::<Cell>::with_capacity(group * width), Vec::new(), 0);
-    db.execute_batch("BEGIN")?;
     for (rows, step) in [(0..grouped, group), (grouped..batch.rows, 1)] {
         if rows.is_empty() {
             continue;
         }
         let row = format!("({})", vec!["?"; width].join(","));
         // `OR FAIL` spares a statement journal, and leaves the count of the rows before the one that failed.
-        let sql = format!("INSERT OR FAIL INTO {STAGE} VALUES {}", vec![row; step].join(","));
+        let sql = format!("INSERT OR FAIL INTO {into} VALUES {}", vec![row; step].join(","));
         let mut statement = Insert::prepare(db, &sql)?;
         for first in rows.step_by(step) {
             cells.clear();
             scratch.clear();
             for row in first..first + step {
-                for (at, column) in plan.columns.iter().enumerate() {
+                for (at, column) in loaded.iter().enumerate() {
                     let cell = match &input {
                         Input::Columns(columns) => column.slot.store(columns[at].get(row), &mut scratch),
                         Input::Native(cells, _) => column.slot.store_native(cells[row * width + at], &mut scratch),
@@ -99,7 +135,6 @@ pub fn insert(db: &Connection, plan: &Plan, layout: &Arc<Layout>, batch: &Batch,
             }
         }
     }
-    db.execute_batch("COMMIT")?;
     Ok(inserted)
 }
 
@@ -111,7 +146,7 @@ fn refused(layout: &Arc<Layout>, input: &Input<'_>, row: usize, column: usize, r
     for other in (0..layout.fields.len()).filter(|other| *other != column) {
         builder.push_rare(other, input.value(row, other));
     }
-    builder.end_row().err().unwrap_or_else(|| Error::new(refusal.to_string()))
+    builder.end_row().err().unwrap_or_else(|| Error::new(refusal.to_string())).as_kind(ErrorKind::Refused)
 }
 
 /// A twin refuses a repeated key, which stopped it at `row`, and anything but an integer among `rows` as its rowid.

@@ -3,7 +3,7 @@
 //! A table with a mark carries an index that holds no rows. It survives DELETE, VACUUM and a copy of the file, and goes
 //! with DROP TABLE, so it tells a table that was emptied from one that was made again.
 
-use engine_contract::{Error, Notes, Publish, names};
+use engine_contract::{Claim, Error, Notes, Publish, names};
 use engine_sql::{RUNS_KEPT, STATE_FORMAT, check_format};
 use rusqlite::{Connection, params};
 
@@ -20,6 +20,7 @@ CREATE TABLE IF NOT EXISTS main._engine_state (
   format INTEGER NOT NULL,
   mark TEXT,
   table_identity TEXT,
+  source_columns TEXT,
   PRIMARY KEY (table_name, state_id)
 ) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS main._engine_runs (
@@ -32,6 +33,17 @@ CREATE TABLE IF NOT EXISTS main._engine_runs (
   published_at TIMESTAMPTZ NOT NULL,
   PRIMARY KEY (table_name, state_id, epoch)
 ) WITHOUT ROWID";
+
+const REJECTS: &str = "
+CREATE TABLE IF NOT EXISTS main._engine_rejects (
+  table_name TEXT NOT NULL,
+  state_id TEXT NOT NULL,
+  run_id TEXT NOT NULL,
+  rejected_at TIMESTAMPTZ NOT NULL,
+  reason TEXT NOT NULL,
+  row_data TEXT NOT NULL
+)";
+const NOW: &str = "strftime('%Y-%m-%d %H:%M:%f+00:00')";
 
 /// The row of one run, in either table.
 const MINE: &str = "table_name = ?1 AND state_id = ?2 AND epoch = ?3 AND run_id = ?4";
@@ -48,28 +60,36 @@ pub struct Run {
 pub struct Marks {
     pub own: Option<String>,
     pub neighbours: Vec<String>,
+    pub columns: Option<String>,
 }
 
 impl Run {
     /// Raises the epoch, and reads the marks that still vouch for rows.
-    pub fn claim(&mut self, db: &Connection, table: Option<&Table>, notes: &Notes) -> Outcome<Marks> {
+    pub fn claim(&mut self, db: &Connection, claim: &Claim, table: Option<&Table>, notes: &Notes) -> Outcome<Marks> {
         db.execute_batch(TABLES)?;
+        if claim.rejects {
+            db.execute_batch(REJECTS)?;
+        }
         let sql = "INSERT INTO main._engine_state (table_name, state_id, epoch, run_id, format)
                    VALUES (?1, ?2, 1, ?3, ?4)
-                   ON CONFLICT DO UPDATE SET epoch = epoch + 1, run_id = ?3 RETURNING epoch, format";
+                   ON CONFLICT DO UPDATE SET epoch = epoch + 1, run_id = ?3 RETURNING epoch, format, source_columns";
         let values = params![self.table, self.state_id, self.run_id, STATE_FORMAT];
-        let (epoch, format) = db.query_one(sql, values, |row| row.try_into())?;
+        let (epoch, format, columns): (_, _, Option<String>) = db.query_one(sql, values, |row| row.try_into())?;
         check_format(format)?;
         self.epoch = epoch;
 
         let sql = "SELECT state_id, mark FROM main._engine_state WHERE table_name = ?1 AND mark IS NOT NULL";
         let mut marks = catalog::all(db, sql, [&self.table], |row| <(String, String)>::try_from(row))?;
-        if !marks.is_empty() && !self.keeps_marks(db, table, notes)? {
+        if !marks.is_empty() && !claim.nominal && !self.keeps_marks(db, table, notes)? {
             self.void_marks(db)?;
             marks.clear();
         }
         let own = marks.iter().position(|(state_id, _)| *state_id == self.state_id).map(|at| marks.remove(at).1);
-        Ok(Marks { own, neighbours: marks.into_iter().map(|(state_id, _)| state_id).collect() })
+        Ok(Marks {
+            own,
+            neighbours: marks.into_iter().map(|(state_id, _)| state_id).collect(),
+            columns: columns.filter(|_| table.is_some()),
+        })
     }
 
     /// A table that was made again and has rows is taken for a rebuild, which is how SQLite's tables are altered.
@@ -116,12 +136,18 @@ impl Run {
         self.is_in(db, "_engine_runs")
     }
 
-    /// `indexable` is false for a virtual table.
+    /// `indexable` is false for a virtual table, and where there is no table.
     pub fn record(&self, db: &Connection, publish: &Publish, indexable: bool) -> Outcome<()> {
         let Self { table, state_id, run_id, epoch } = self;
         let identity = (publish.mark.is_some() && indexable).then(|| self.identity());
-        let sql = format!("UPDATE main._engine_state SET mark = ?5, table_identity = ?6, format = ?7 WHERE {MINE}");
-        if db.execute(&sql, params![table, state_id, epoch, run_id, publish.mark, identity, STATE_FORMAT])? != 1 {
+        let sql = format!(
+            "UPDATE main._engine_state SET mark = ?5, table_identity = ?6, format = ?7, source_columns = ?8 WHERE {MINE}"
+        );
+        if db.execute(
+            &sql,
+            params![table, state_id, epoch, run_id, publish.mark, identity, STATE_FORMAT, publish.columns],
+        )? != 1
+        {
             return Err(Error::fenced().into());
         }
         if let Some(index) = identity
@@ -133,10 +159,16 @@ impl Run {
                 "DROP INDEX IF EXISTS main.{index}; CREATE INDEX main.{index} ON {on} (0 + 0) WHERE 0"
             ))?;
         }
+        for reject in &publish.rejects {
+            let sql = format!("INSERT INTO main._engine_rejects VALUES (?1, ?2, ?3, {NOW}, ?4, ?5)");
+            db.execute(&sql, [table, state_id, run_id, &reject.reason, &reject.row])?;
+        }
         db.execute(
-            "INSERT OR REPLACE INTO main._engine_runs
+            &format!(
+                "INSERT OR REPLACE INTO main._engine_runs
                (table_name, state_id, epoch, run_id, rows_read, rows_written, published_at)
-             VALUES (?1, ?2, ?3, ?4, ?5, ?6, strftime('%Y-%m-%d %H:%M:%f+00:00'))",
+             VALUES (?1, ?2, ?3, ?4, ?5, ?6, {NOW})"
+            ),
             params![table, state_id, epoch, run_id, publish.rows_read as i64, publish.rows_written as i64],
         )?;
         db.execute(

@@ -1,0 +1,34 @@
+//! The condition that picks a region's rows out of a table.
+
+use engine_contract::{Compare, Literal, Range, Region, Type};
+
+use crate::Dialect;
+
+/// `column` gives an incoming column as the table's SQL spells it, and its type there.
+pub fn region(dialect: &dyn Dialect, region: &Region, column: impl Fn(usize) -> (String, Type)) -> String {
+    let scope = region.scope.iter().map(|(at, value)| {
+        let (name, ty) = column(*at);
+        format!("{name} = {}", dialect.literal(&value.stored_in(ty)))
+    });
+    let range = region.range.iter().map(|(at, range)| within(dialect, column(*at), range));
+    let conditions: Vec<String> = scope.chain(range).collect();
+    if conditions.is_empty() { "TRUE".into() } else { conditions.join(" AND ") }
+}
+
+fn within(dialect: &dyn Dialect, (name, ty): (String, Type), range: &Range) -> String {
+    let between = |name: &str, start: &Literal, until: Compare, end: &Literal| {
+        let [start, end] = [start, end].map(|edge| dialect.literal(&edge.stored_in(ty)));
+        format!("{name} >= {start} AND {name} {} {end}", until.operator())
+    };
+    let is_text = matches!(ty, Type::Text { .. } | Type::Any);
+    let is_time = !matches!(range.start, Literal::Text(_) | Literal::Number(_));
+    let compared = if is_text && is_time { dialect.text_as_time(&name) } else { name.clone() };
+    let values = between(&compared, &range.start, range.until, &range.end);
+    let Some((first, next)) = range.labels.clone() else { return values };
+    let labels = between(&name, &Literal::Text(first), Compare::Below, &Literal::Text(next));
+    match ty {
+        Type::Date => labels,
+        _ if is_text => format!("CASE WHEN {name} LIKE '%:%' THEN {values} ELSE {labels} END"),
+        _ => values,
+    }
+}

@@ -1,0 +1,127 @@
+//! A job's `from`.
+
+use engine_contract::file_options::FileSpec;
+use engine_contract::value::parse;
+use engine_contract::{Mode, Relation, Secret, Value, names};
+
+use super::Resolver;
+use crate::spec::{FromKeys, HashKeys};
+use crate::{FromSide, Hash, Lookback, Origin, Span, SqlTemplate};
+
+impl Resolver<'_, '_> {
+    pub(super) fn source(
+        &mut self,
+        keys: FromKeys,
+        mode: Option<Mode>,
+        window_column: Option<&str>,
+    ) -> Option<FromSide> {
+        let connector = self.link("from", keys.link.as_deref());
+        let given =
+            [&keys.table, &keys.query, &keys.path].into_iter().flatten().count() + usize::from(keys.tables.is_some());
+        self.choose("from", &["table", "query", "tables", "path"], given);
+        self.list("from.columns", keys.columns.as_deref());
+        let query = keys.query.map(|text| self.sql("from.query", &text));
+        let filter = keys.filter.map(|text| self.sql("from.where", &text));
+        let sql = [("from.query", &query), ("from.where", &filter)];
+        let marked =
+            sql.iter().find(|(_, sql)| sql.as_ref().is_some_and(|sql| sql.uses_last_run() || sql.uses_this_run()));
+        if let Some(path) = keys.cursor.as_ref().map(|_| "from.cursor").or(marked.map(|(path, _)| *path)) {
+            self.refuse_beside_window(path);
+        }
+        if let Some(mode) = mode.filter(|_| !self.item.has("window")) {
+            self.refuse_unsafe(mode, keys.cursor.is_some(), sql);
+        }
+        let lookback = self.item.parse("from.lookback", keys.lookback.as_ref(), |text| match text.parse() {
+            Ok(count) if keys.cursor.is_some() => Ok(Lookback::Count(count)),
+            _ => Span::parse(text).map(Lookback::Time),
+        });
+        self.item.parse("from.start", keys.start.as_ref().filter(|_| keys.cursor.is_none()), |text| {
+            parse::moment(text).ok().and_then(Value::micros).ok_or("write a date or a time, such as `2024-01-01 09:00`")
+        });
+        let files =
+            keys.path.map(|path| FileSpec { path, format: keys.format, compression: keys.compression, csv: keys.csv });
+        if let (Some(connector), Some(files)) = (connector, &files)
+            && let Err(error) = connector.check_source(&Relation::Files(files.clone()))
+        {
+            self.item.refuse_if_sure("from", "from.path", &error);
+        }
+        if files.is_some() && self.item.has("window") {
+            self.item.fault("window", "files cannot be read by window", "load them into a database first");
+        }
+        let ordering = [keys.cursor.as_deref(), keys.split_by.as_deref(), window_column];
+        let hash = keys.hash.and_then(|hash| self.hash(hash, ordering));
+        let table = keys.table.and_then(|text| self.table("from.table", &text)).or(self.table.clone());
+        let origin = table.map(Origin::Table).or(query.map(Origin::Query)).or(files.map(Origin::Files))?;
+        let from = FromSide {
+            link: keys.link?,
+            origin,
+            one_of_many: self.table.is_some(),
+            columns: keys.columns,
+            exclude_columns: keys.exclude_columns.unwrap_or_default(),
+            hash,
+            filter,
+            cursor: keys.cursor,
+            start: keys.start,
+            lookback,
+            split_by: keys.split_by,
+        };
+        for path in ["from.start", "from.lookback"] {
+            if self.item.has(path) && !from.is_incremental() && !self.item.is_unsure("from.cursor") {
+                self.item.fault(
+                    path,
+                    format!("`{path}` needs an incremental read"),
+                    "set `from.cursor`, or use `<< last_run >>`",
+                );
+            }
+        }
+        Some(from)
+    }
+
+    /// The values of the `ordering` columns stand in marks and in statements.
+    fn hash(&mut self, keys: HashKeys, ordering: [Option<&str>; 3]) -> Option<Hash> {
+        let columns = keys.columns.unwrap_or_default();
+        self.list("from.hash.columns", Some(&columns));
+        for column in ordering
+            .into_iter()
+            .flatten()
+            .filter(|name| names::position(name, columns.iter().map(String::as_str)).is_some())
+        {
+            let message = format!("`{column}` orders the read, so its values cannot be hidden");
+            self.item.fault("from.hash.columns", message, "use another column as the cursor, the window or `split_by`");
+        }
+        let key = keys.key.filter(|key| !key.is_empty());
+        if key.is_none() {
+            self.item.fault(
+                "from.hash.key",
+                "`from.hash` has no key, so anyone could guess the values",
+                "add `key: << env.HASH_KEY >>`",
+            );
+        }
+        Some(Hash { columns, key: Secret::new(key?) })
+    }
+
+    fn refuse_unsafe(&mut self, mode: Mode, cursor: bool, sql: [(&str, &Option<SqlTemplate>); 2]) {
+        let mut templates = sql.iter().filter_map(|(path, template)| Some((*path, template.as_ref()?)));
+        let bounded = templates.clone().any(|(_, template)| template.compares_this_run());
+        let since = templates.find(|(_, template)| template.uses_last_run()).map(|(path, _)| path);
+        let job = self.name;
+        match (mode, since) {
+            (Mode::Replace, _) if cursor || since.is_some() => self.item.fault(
+                "to.mode",
+                format!("job `{job}` reads only new rows, so `replace` would throw the older ones away"),
+                "use `mode: upsert` or `mode: append`, or read every row: remove `from.cursor` and `<< last_run >>`",
+            ),
+            (Mode::Append, Some(path)) if !cursor && !bounded => self.item.faults.push(crate::diagnostic::Fault::at(
+                self.item.place(path),
+                format!("job `{job}` appends rows past `last_run` with no upper bound, so it would load some twice"),
+                "add `and COLUMN <= << this_run >>`, or set `from.cursor`, or use `mode: upsert`",
+            )),
+            (Mode::Append, _) if self.item.has("from.lookback") => self.item.fault(
+                "from.lookback",
+                format!("job `{job}` appends, so a `lookback` would load rows twice"),
+                "use `mode: upsert`, or set the link's `safety_lag` instead",
+            ),
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,159 @@
+//! A job's `to`.
+
+use engine_contract::file_options::FileSpec;
+use engine_contract::{Destination, Literal, Mode};
+
+use super::Resolver;
+use crate::spec::{DeletePolicy, ToKeys};
+use crate::template::literal;
+use crate::tree::{Data, Entry};
+use crate::{Marks, MetaColumns, SqlTemplate, ToSide, vars};
+
+impl<'b> Resolver<'_, 'b> {
+    pub(super) fn target(&mut self, keys: ToKeys, max_rejects: u64) -> Option<ToSide> {
+        let connector = self.link("to", keys.link.as_deref());
+        self.choose("to", &["table", "path"], [&keys.table, &keys.path].into_iter().flatten().count());
+        self.list("to.key", keys.key.as_deref());
+        let modes = connector.as_ref().map_or(&Mode::ALL[..], |connector| connector.kind().modes);
+        let listed = modes.iter().map(|mode| format!("`{mode}`")).collect::<Vec<_>>().join(", ");
+        match keys.mode {
+            None => self.item.fault(
+                "to.mode",
+                format!("job `{}` has no `to.mode`", self.name),
+                format!("add one of {listed}"),
+            ),
+            Some(mode) if !modes.contains(&mode) => {
+                self.item.fault(
+                    "to.mode",
+                    format!("this kind of link has no mode `{mode}`"),
+                    format!("use one of {listed}"),
+                );
+            }
+            Some(_) => {}
+        }
+        let rename = keys.rename.unwrap_or_default();
+        if !rename.is_empty() {
+            self.list("to.rename", Some(&rename.values().cloned().collect::<Vec<_>>()));
+        }
+        let (scope, add_columns) = (self.scope(), self.add_columns());
+        let meta = keys.meta_columns.unwrap_or_default();
+        let meta_columns = MetaColumns {
+            deleted_at: meta.deleted_at.unwrap_or("deleted_at".into()),
+            valid_from: meta.valid_from.unwrap_or("valid_from".into()),
+            valid_to: meta.valid_to.unwrap_or("valid_to".into()),
+        };
+        let files =
+            keys.path.map(|path| FileSpec { path, format: keys.format, compression: keys.compression, csv: keys.csv });
+        let table = keys.table.and_then(|text| self.table("to.table", &text));
+        let (destination, mode) = (table.map(Destination::Table).or(files.map(Destination::Files))?, keys.mode?);
+        if let Some(Err(error)) =
+            connector.filter(|_| modes.contains(&mode)).map(|connector| connector.check_target(&destination, mode))
+        {
+            self.item.refuse_if_sure(
+                "to",
+                if matches!(destination, Destination::Table(_)) { "to.table" } else { "to.path" },
+                &error,
+            );
+        }
+        let to = ToSide {
+            link: keys.link?,
+            destination,
+            mode,
+            key: keys.key,
+            rename,
+            types: keys.types.unwrap_or_default(),
+            deletes: keys.deletes.unwrap_or_default(),
+            allow_empty: keys.allow_empty.unwrap_or_default(),
+            scope,
+            add_columns,
+            meta_columns,
+            on_new_column: keys.on_new_column.unwrap_or_default(),
+        };
+        self.refuse_mismatches(&to, max_rejects);
+        Some(to)
+    }
+
+    fn refuse_mismatches(&mut self, to: &ToSide, max_rejects: u64) {
+        let (mode, windowed, to_files) =
+            (to.mode, self.item.has("window"), matches!(to.destination, Destination::Files(_)));
+        let refusal = match to.deletes {
+            DeletePolicy::Ignore => None,
+            _ if !mode.is_keyed() => Some((
+                format!("`{mode}` has no `to.deletes`"),
+                "use `mode: upsert`; `replace` drops such rows by itself",
+            )),
+            DeletePolicy::Soft if mode == Mode::Scd2 => Some((
+                "`scd2` keeps every row already".into(),
+                "write `deletes: delete`, which closes the row's version",
+            )),
+            _ if windowed => Some((
+                "a window job has no `to.deletes`".into(),
+                "use `mode: replace`, and `engine backfill` for a window that has changed",
+            )),
+            _ => None,
+        };
+        if let Some((message, help)) = refusal {
+            self.item.fault("to.deletes", message, help);
+        }
+        if to_files && max_rejects > 0 {
+            self.item.fault(
+                "max_rejects",
+                "files have no place for rejects",
+                "remove `max_rejects`, or load a database",
+            );
+        }
+        if to_files && windowed && mode == Mode::Replace {
+            self.item.fault("to.mode", "a window cannot replace just its own rows in files", "use `mode: append`");
+        }
+    }
+
+    fn entries(&mut self, path: &str) -> &'b [Entry] {
+        let Ok(Entry { value, .. }) = self.item.find(path) else { return &[] };
+        if !matches!(value.data, Data::Map(_) | Data::Null) {
+            self.item.fault(
+                path,
+                format!("`{path}` cannot be {}", value.describe()),
+                "write a map of columns and values",
+            );
+        }
+        value.entries()
+    }
+
+    fn column_value(&mut self, path: &str, entry: &Entry) -> Option<SqlTemplate> {
+        let (path, Entry { value: node, .. }) = (format!("{path}.{}", entry.key), entry);
+        match &node.data {
+            Data::Text(text) => return Some(self.template(&path, text)),
+            Data::List(_) | Data::Map(_) => {
+                self.item.fault(&path, format!("`{path}` cannot be {}", node.describe()), "write one value");
+                return None;
+            }
+            _ => {}
+        }
+        let value = vars::value(node, self.item.scope)
+            .and_then(|value| literal(&value).map_err(|failure| (node.place, failure)));
+        value.map(SqlTemplate::constant).map_err(|(place, failure)| self.item.failed(place, &path, failure)).ok()
+    }
+
+    fn add_columns(&mut self) -> Vec<(String, SqlTemplate)> {
+        let entries = self.entries("to.add_columns").iter();
+        entries.filter_map(|entry| Some((entry.key.clone(), self.column_value("to.add_columns", entry)?))).collect()
+    }
+
+    fn scope(&mut self) -> Vec<(String, Literal)> {
+        let mut scope = Vec::new();
+        for entry in self.entries("to.scope") {
+            let Some(template) = self.column_value("to.scope", entry) else { continue };
+            match template.value(&Marks::new(&Literal::Null, &Literal::Null)) {
+                Ok(value) if value != Literal::Null && !template.uses_last_run() && !template.uses_this_run() => {
+                    scope.push((entry.key.clone(), value))
+                }
+                _ => self.item.fault(
+                    &format!("to.scope.{}", entry.key),
+                    format!("the scope's `{}` needs one value that is the same in every run", entry.key),
+                    "write a text or a number, such as `<< item >>`",
+                ),
+            }
+        }
+        scope
+    }
+}

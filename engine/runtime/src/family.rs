@@ -1,0 +1,135 @@
+//! Runs the jobs that `from.tables` becomes, in an order that the target's foreign keys allow.
+//!
+//! A parent goes before its children. One that cannot lose a row yet, because a child points to it, first takes only its
+//! new and changed rows, and is loaded in full after the children. A cycle is opened the same way, with the columns that
+//! point ahead left out.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use engine_contract::{Destination, ErrorKind, ForeignKey, Mode, Result};
+use engine_manifest::{Graph, Job, Pattern, Work};
+use futures_util::future::{join, join_all};
+
+use crate::job::{Ended, Run, Start};
+use crate::schedule::Dispatcher;
+use crate::{JobReport, Status};
+
+async fn expand(run: &Run, pattern: &Pattern) -> Result<(Vec<Job>, Vec<ForeignKey>)> {
+    let source = &pattern.sample.from.link;
+    let permits = run.resources.connections(source, 1).await;
+    let jobs = pattern.expand(run.project.links[source].link.tables().await?)?;
+    drop(permits);
+    let mut targets: BTreeMap<&String, (Vec<usize>, Vec<_>)> = BTreeMap::new();
+    for (number, job) in jobs.iter().enumerate() {
+        if let Destination::Table(table) = &job.to.destination {
+            targets.entry(&job.to.link).or_default().extend([(number, table.clone())]);
+        }
+    }
+    let mut keys = Vec::new();
+    for (link, (numbers, tables)) in targets {
+        let _permits = run.resources.connections(link, 1).await;
+        let found =
+            run.project.links[link].link.foreign_keys(&tables).await?.into_iter().filter(|key| key.child != key.parent);
+        keys.extend(found.map(|key| ForeignKey { child: numbers[key.child], parent: numbers[key.parent], ..key }));
+    }
+    Ok((jobs, keys))
+}
+
+pub(crate) async fn run(dispatcher: &Dispatcher<'_>, pattern: &Pattern, start: Start) -> Vec<Ended> {
+    let (run, common) = (&dispatcher.run, &pattern.sample.common);
+    let mut patience = crate::job::Patience::new(common);
+    let expanded = loop {
+        match patience.bound(&run.cancel, expand(run, pattern)).await {
+            Err(error) if patience.tries_again(&run.cancel, &error).await => {}
+            outcome => break outcome,
+        }
+    };
+    let (jobs, keys) = match expanded {
+        Ok(expanded) => expanded,
+        Err(error) => {
+            let mut report = JobReport::new(&common.name, Status::Failed);
+            report.fail(error);
+            return vec![dispatcher.finish(report.into())];
+        }
+    };
+    let linked: BTreeSet<usize> = keys.iter().flat_map(|key| [key.child, key.parent]).collect();
+    let graph = Graph::new(jobs.len(), keys.iter().map(|key| (key.parent, key.child)));
+    let family = Family { dispatcher, jobs: &jobs, keys, graph, start };
+    let free = (0..jobs.len()).filter(|job| !linked.contains(job));
+    let free = join_all(free.map(async |job| (job, dispatcher.finish(family.attempt(job, None).await))));
+    let (free, mut ended) = join(free, family.in_order(&linked)).await;
+    ended.extend(free);
+    ended.into_values().collect()
+}
+
+struct Family<'a, 'b> {
+    dispatcher: &'a Dispatcher<'b>,
+    jobs: &'a [Job],
+    keys: Vec<ForeignKey>,
+    graph: Graph,
+    start: Start,
+}
+
+impl Family<'_, '_> {
+    async fn attempt(&self, job: usize, ahead_without: Option<Vec<String>>) -> Ended {
+        self.dispatcher
+            .attempt(Work::Move(self.jobs[job].clone().into()), Start { ahead_without, ..self.start.clone() })
+            .await
+    }
+
+    async fn in_order(&self, linked: &BTreeSet<usize>) -> BTreeMap<usize, Ended> {
+        let (mut ended, mut blocked) = (BTreeMap::new(), BTreeMap::new());
+        // The tables that have all their new rows, and those that went ahead for that, or tried to.
+        let (mut ready, mut ahead) = (BTreeSet::new(), BTreeSet::new());
+        let mut untried = linked.clone();
+        loop {
+            let waits = |job: usize| {
+                self.graph.parents(job).any(|parent| !ready.contains(&parent) && !self.graph.runs_before(job, parent))
+            };
+            if let Some(job) = untried.iter().copied().find(|job| !waits(*job)) {
+                untried.remove(&job);
+                let mut outcome = self.attempt(job, None).await;
+                if ahead.contains(&job) && ready.contains(&job) {
+                    outcome
+                        .report
+                        .warnings
+                        .push("foreign keys needed its new rows committed first, in a step of their own".into());
+                }
+                let lacks_parent = outcome.kind == Some(ErrorKind::Refused)
+                    && self.graph.parents(job).any(|parent| !ready.contains(&parent));
+                if lacks_parent || outcome.kind == Some(ErrorKind::Referenced) {
+                    blocked.insert(job, outcome);
+                    continue;
+                }
+                blocked.remove(&job);
+                ready.extend((outcome.report.status == Status::Succeeded).then_some(job));
+                ended.insert(job, self.dispatcher.finish(outcome));
+                untried.extend(blocked.keys().filter(|other| {
+                    self.keys.iter().any(|key| [key.child, key.parent].iter().all(|end| [job, **other].contains(end)))
+                }));
+                continue;
+            }
+            let can_go_ahead =
+                |job: &Job| matches!(job.to.mode, Mode::Replace | Mode::Upsert) && job.common.window.is_none();
+            let Some(job) = blocked.keys().copied().find(|job| can_go_ahead(&self.jobs[*job]) && ahead.insert(*job))
+            else {
+                break;
+            };
+            let pointing = self.keys.iter().filter(|key| key.child == job && !ready.contains(&key.parent));
+            if self.attempt(job, Some(pointing.map(|key| key.column.clone()).collect())).await.report.status
+                == Status::Succeeded
+            {
+                ready.insert(job);
+                untried.extend(blocked.keys().filter(|other| **other != job));
+            }
+        }
+        ended.extend(blocked.into_iter().map(|(job, outcome)| (job, self.dispatcher.finish(outcome))));
+        for job in untried {
+            let parent = self.graph.parents(job).find(|parent| !ready.contains(parent)).unwrap_or(job);
+            let reason =
+                format!("its table points to that of `{}`, which was not loaded", self.jobs[parent].common.name);
+            ended.entry(job).or_insert_with(|| self.dispatcher.skip(&self.jobs[job].common.name, reason));
+        }
+        ended
+    }
+}

@@ -1,0 +1,125 @@
+//! Stands between a reader and the handoff, for a step whose batches need anything done to them.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use engine_contract::handoff::{self, Budget, Sender};
+use engine_contract::{Batch, Error, Reader, Reject, Result, Secret, cpu, names};
+use engine_manifest::{Job, Rate};
+use tokio::time::Instant;
+
+use crate::pump::pump;
+use crate::sieve::{Sifted, Sifter};
+use crate::task::Step;
+
+/// The rows that all the lanes of a pass have set aside.
+#[derive(Clone)]
+pub(crate) struct Rejects {
+    most: u64,
+    /// Those that earlier windows have committed.
+    before: u64,
+    rows: Arc<Mutex<Vec<Reject>>>,
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Rejects {
+    pub fn new(most: u64, before: u64) -> Self {
+        Self { most, before, rows: Arc::default() }
+    }
+
+    pub fn add(&self, mut more: Vec<Reject>) -> Result<()> {
+        let mut rows = lock(&self.rows);
+        rows.append(&mut more);
+        let Some(first) = rows.first().filter(|_| self.before + rows.len() as u64 > self.most) else { return Ok(()) };
+        Err(Error::new(format!("more than {} row(s) were rejected, so nothing was written", self.most))
+            .detail("first", &first.reason)
+            .help("correct the rows or the target's types, or raise `max_rejects`"))
+    }
+
+    pub fn take(&self) -> Vec<Reject> {
+        std::mem::take(&mut lock(&self.rows))
+    }
+}
+
+/// What the tasks of one pass share, beside their plain data.
+#[derive(Clone)]
+pub(crate) struct Context {
+    pub budget: Budget,
+    /// Without it, rejects are thrown away.
+    pub rejects: Option<Rejects>,
+    hash_key: Option<Secret>,
+    /// The limit, and when all that was sent so far is paid for.
+    pace: Option<(Rate, Arc<Mutex<Instant>>)>,
+}
+
+impl Context {
+    pub fn new(job: &Job, budget: &Budget, rejects: &Rejects) -> Self {
+        Self {
+            budget: budget.clone(),
+            rejects: Some(rejects.clone()),
+            hash_key: job.from.hash.as_ref().map(|hash| hash.key.clone()),
+            pace: job.rate_limit.map(|rate| (rate, Arc::new(Mutex::new(Instant::now())))),
+        }
+    }
+
+    /// A key that does not fit is in no row of the target.
+    pub fn for_keys(&self) -> Self {
+        Self { rejects: None, ..self.clone() }
+    }
+
+    async fn keep_pace(&self, batch: &Batch) {
+        let Some((rate, paid)) = &self.pace else { return };
+        let seconds = match rate {
+            Rate::Rows(rows) => (batch.rows + batch.rejects.len()) as f64 / rows,
+            Rate::Bytes(bytes) => batch.content_bytes() as f64 / bytes,
+        };
+        let due = {
+            let (mut paid, now) = (lock(paid), Instant::now());
+            // Time that was lost elsewhere buys no burst of over a second.
+            *paid =
+                (*paid).max(now.checked_sub(Duration::from_secs(1)).unwrap_or(now)) + Duration::from_secs_f64(seconds);
+            *paid
+        };
+        tokio::time::sleep_until(due).await;
+    }
+
+    pub async fn extract(&self, step: &Step, reader: &mut dyn Reader, out: &mut Sender) -> Result<Sifted> {
+        let Step { read, sieve, recipe } = step;
+        if sieve.is_none() && recipe.is_none() && self.pace.is_none() && !read.layout.policy.set_aside {
+            return reader.extract(read, out).await.map(|()| Sifted::default());
+        }
+        let (mut raw, receiver) = handoff::channel(&self.budget);
+        let extract = async move {
+            reader.extract(read, &mut raw).await?;
+            raw.end().await
+        };
+        // Marks hold hashes of rows, from which a hidden value could be guessed if they had no key.
+        let seed = self.hash_key.as_ref().map_or(0, |key| names::stable_hash(&[key.expose()]));
+        let (mut sifter, mut set_aside) = (sieve.as_ref().map(|sieve| Sifter::new(sieve, seed)), 0);
+        let (layout, recipe) =
+            (sieve.as_ref().map_or(&read.layout, |sieve| &sieve.layout), recipe.clone().map(Arc::new));
+        pump(extract, receiver, async |input| {
+            while let Some(parcel) = input.next().await? {
+                self.keep_pace(&parcel.batch).await;
+                let mut batch = parcel.into_batch();
+                if let Some(sifter) = &mut sifter {
+                    batch = sifter.sift(batch, &read.layout)?;
+                }
+                let rejects = std::mem::take(&mut batch.rejects);
+                set_aside += rejects.len() as u64;
+                self.rejects.as_ref().map(|all| all.add(rejects)).transpose()?;
+                if let Some(recipe) = recipe.clone() {
+                    let (layout, key) = (layout.clone(), self.hash_key.clone());
+                    batch = cpu(move || recipe.apply(&batch, &layout, key.as_ref())).await?;
+                }
+                out.send(batch).await?;
+            }
+            Ok(())
+        })
+        .await?;
+        Ok(Sifted { set_aside, ..sifter.map(Sifter::finish).unwrap_or_default() })
+    }
+}
