@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 from statistics import median
 
+from changes import changes
 from chart import draw
 from lab import Lab, Measure, open_lab
 from works import Work, make_sources, works
@@ -86,12 +87,12 @@ def main() -> None:
     tools = ["floor", "engine", *options.peers]
     with open_lab() as lab:
         make_sources(lab, options.scale)
-        chosen = [work for work in works(lab) if not options.only or work.name in options.only]
+        chosen = [work for work in works(lab) + changes(lab) if not options.only or work.name in options.only]
         all_results = [(work, run_work(lab, work, tools, options.runs)) for work in chosen]
     print(tables(all_results, tools))
     if options.chart:
         ratios = {
-            work.title: {
+            work.title.replace("`", ""): {
                 NAMES.get(tool, tool): seconds(measures) / seconds(results["floor"])
                 for tool, measures in results.items()
                 if measures and tool != "floor"

@@ -37,12 +37,15 @@ def make_sources(lab: Lab, scale: float) -> None:
         lab.psql(
             "src",
             f"create table changes (like lineitem); insert into changes select {changed} from lineitem where l_orderkey % 10 = 3",
-            "create view merged as select * from lineitem where l_orderkey % 10 <> 3 union all table changes",
+            "create table merged (like lineitem)",
+            "insert into merged select * from lineitem where l_orderkey % 10 <> 3 union all table changes",
+            "create table thinned (like lineitem); insert into thinned select * from lineitem where l_orderkey % 100 <> 3",
+            *(f"alter table {name} add primary key ({KEY})" for name in ("merged", "thinned")),
             "create table one (like lineitem); insert into one table lineitem limit 1; create schema tiny",
             *tiny,
-            "analyze",
         )
     )
+    lab.shell(lab.psql("src", "vacuum analyze"))
     lab.shell(f"{lab.psql('src', 'copy one to stdout (format binary)')} > one.copy")
 
 
@@ -298,9 +301,7 @@ def works(lab: Lab) -> list[Work]:
                 "floor": f"{copy_out()} | {copy_in('delete from lineitem')}",
                 "engine": engine("view", "src", table, "dst", table),
                 "duckdb": peers.duckdb(lab, refill.format("delete from"), s="src", d="dst"),
-                "ingestr": peers.ingestr(
-                    src, "public.lineitem", dst, "public.lineitem", "--incremental-strategy truncate+insert"
-                ),
+                "ingestr": peers.ingestr(src, "public.lineitem", dst, "public.lineitem"),
             },
             lambda: lab.postgres_checksum("dst", "seen"),
             whole,
