@@ -77,6 +77,7 @@ fn it_stamps_vanished_rows_under_soft_deletes(kind: Kind) {
 }
 
 on!(
+    it_keeps_a_row_whose_cursor_has_moved_on,
     it_replaces_just_its_range,
     it_doubles_nothing_that_apply_has_yet_to_load,
     the_windows_that_depend_on_it_become_due,
@@ -89,6 +90,8 @@ fn what_it_cannot_do_is_refused_untouched() {
     let (day, noon) = (days_ago(2), format!("{} 12:00", days_ago(1)));
     for (keys, from, mode, flags, words) in [
         ("", "cursor: at", "scd2", &["--window", &day][..], "scd2"),
+        ("", "cursor: id", "upsert", &["--from", "10", "--to", "9"], "not after"),
+        ("", "cursor: amount", "upsert", &["--from", "a", "--to", "C"], "sorts letters"),
         ("", "", "replace", &["--window", &day], "no selected job has windows or a cursor"),
         (&since(3, ""), "", "replace", &["--from", &day, "--to", &noon], "not on the edge"),
         (&since(3, ""), "", "replace", &["--from", &day, "--to", &day], "not after"),
@@ -100,4 +103,37 @@ fn what_it_cannot_do_is_refused_untouched() {
         assert_mentions(&backfill(&pair, flags).expect(2).stderr, &[words]);
     }
     assert_eq!(pair.target.tables(), [""; 0]);
+}
+
+fn it_keeps_a_row_whose_cursor_has_moved_on(kind: Kind) {
+    let pair = daily(kind, 3);
+    pair.project.job("table: t, cursor: at", "table: t, mode: upsert").apply().succeeded();
+    pair.write("update t set at = NOW where id = 2; delete from t where id = 3");
+    backfill(&pair, &["--from", &days_ago(3), "--to", &days_ago(1)]).succeeded();
+    pair.holds("t", "id", &["0", "1", "2"]);
+}
+
+#[test]
+fn a_parents_range_reopens_the_windows_of_another_zone() {
+    let pair = Pair::new(
+        Kind::Postgres,
+        &format!(
+            "create table t (id int primary key, at timestamptz, v int); insert into t values (1, '{} 20:00Z', 1)",
+            days_ago(4)
+        ),
+    );
+    pair.project.write("jobs.yaml", &format!(
+        "jobs:\n  raw: {{ from: {{ link: src, table: t, cursor: at }}, to: {{ link: dst, table: raw, mode: upsert }} }}\n  \
+         day: {{ depends_on: raw, {}, from: {{ link: dst, table: raw }}, to: {{ link: dst, table: daily, mode: replace }} }}\n  \
+         plain: {{ link: dst, sql: select 1 }}\n",
+        since(5, "timezone: Asia/Shanghai")
+    )).apply().expect(0);
+    pair.write("update t set v = 2");
+    assert_mentions(
+        &backfill(&pair, &["--select", "raw,plain", "--window", &days_ago(4)]).expect(2).stderr,
+        &["`plain` has no"],
+    );
+    backfill(&pair, &["--select", "raw", "--window", &days_ago(4)]).expect(0);
+    pair.project.apply().expect(0);
+    pair.holds("daily", "v", &["2"]);
 }

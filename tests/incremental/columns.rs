@@ -115,3 +115,28 @@ fn a_new_column_of_a_file_gets_its_inferred_type() {
     }
     assert_eq!(pair.target.sql("select pg_typeof(id), pg_typeof(day) from t limit 1"), "bigint\tdate");
 }
+
+#[test]
+fn types_that_only_one_kind_has_are_widened_too() {
+    for (kind, before, after, row) in [
+        (
+            Kind::Postgres,
+            "create type mood as enum ('b'); create table t (id int primary key, a mood, b int[], c varchar(1)[], d varbit(1))",
+            "alter type mood add value 'a' before 'b'; alter table t alter b type bigint[], alter c type text[], alter d type varbit(4)",
+            "'a', '{9999999999}', '{long}', '1111'",
+        ),
+        (
+            Kind::Mariadb,
+            "create table t (id int primary key, a enum('b'), b tinytext, c varbinary(1), d bit(2))",
+            "alter table t modify a enum('b', 'longer'), modify b text, modify c blob, modify d bit(7)",
+            "'longer', repeat('x', 300), 'long', 65",
+        ),
+    ] {
+        let pair = Pair::new(kind, before);
+        pair.project.job("table: t", "table: t, mode: upsert").apply().succeeded();
+        pair.write(after);
+        pair.write(&format!("insert into t values (1, {row})"));
+        pair.project.apply().succeeded();
+        pair.mirrors("t", "a b c d");
+    }
+}

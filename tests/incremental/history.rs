@@ -113,9 +113,17 @@ fn it_survives_a_kill_at_each_point(kind: Kind) {
 }
 
 on!(
+    open_versions_that_end_in_9999_are_refused,
     a_version_begins_at_its_cursor,
     every_change_and_only_a_change_makes_a_version,
     a_row_can_leave_and_return,
     the_latest_of_a_repeated_key_is_its_version,
     it_survives_a_kill_at_each_point,
 );
+
+fn open_versions_that_end_in_9999_are_refused(kind: Kind) {
+    let pair = Pair::new(kind, "create table t (id int primary key, v int); insert into t values (1, 2)");
+    pair.prepare("create table t (id int, v int, valid_from STAMP, valid_to STAMP); insert into t values (1, 1, '2020-01-01', '9999-12-31')");
+    pair.project.job("table: t", "table: t, mode: scd2").apply().failed(&["distant future", "NULL"]);
+    pair.holds("t", "v", &["1"]);
+}

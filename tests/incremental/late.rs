@@ -249,3 +249,58 @@ fn a_replica_names_safety_lag_and_then_loses_nothing() {
     project.apply().succeeded();
     assert_eq!(target.sql("select count(*) from t"), "2");
 }
+
+fn a_row_that_passes_the_filter_only_later_holds_the_mark(kind: Kind) {
+    for read in ["table: t, where: note <> 'new'", "query: 'select t.id as id, note from t join line on up = t.id'"] {
+        let pair = Pair::new(kind, &format!("{TABLE}; create table line (up int); insert into line values (1), (3)"));
+        read_only(&pair);
+        pair.project.job(&format!("{read}, cursor: id"), "table: t, mode: append");
+        let mut late = pair.source.session();
+        late.sql(&format!("begin; {}", insert(&pair.source, "new")));
+        pair.write(&insert(&pair.source, "prompt"));
+        pair.project.apply().succeeded();
+        late.sql("update t set note = 'paid' where id = 2; insert into line values (2); commit");
+        pair.project.apply().succeeded();
+        pair.mirrors("t", "id note");
+    }
+}
+
+fn a_window_waits_for_a_parent_that_is_held_back(kind: Kind) {
+    let yesterday = super::days_ago(1);
+    let pair = Pair::new(
+        kind,
+        &format!("create table t (id int primary key, at STAMP); insert into t values (2, '{yesterday} 12:00:00')"),
+    );
+    pair.project.write("jobs.yaml", &format!(
+        "jobs:\n  raw: {{ from: {{ link: src, table: t, cursor: id }}, to: {{ link: dst, table: raw, mode: append }} }}\n  \
+         day: {{ depends_on: raw, {}, from: {{ link: dst, table: raw }}, to: {{ link: dst, table: daily, mode: append }} }}\n",
+        super::windows::since(1, "")
+    ));
+    let mut late = pair.source.session();
+    late.sql(&format!("begin; insert into t values (1, '{yesterday} 12:00:00')"));
+    warns(&pair.project.apply().expect(0).job("day"), &["wait until"]);
+    late.sql("commit");
+    pair.project.apply().expect(0);
+    pair.holds("daily", "id", &["1", "2"]);
+}
+
+fn a_first_run_takes_arithmetic_on_its_mark(kind: Kind) {
+    let pair =
+        Pair::new(kind, "create table t (id bigint primary key, day date); insert into t values (5, '2024-01-01')");
+    let job = |from: &str, table: &str| pair.project.job(from, &format!("table: {table}, mode: upsert")).apply();
+    assert_eq!(job("table: t, cursor: id, where: id > << last_run >> - 10", "a").written(), 1);
+    warns(&job("table: t, where: day > << last_run >>", "b").succeeded(), &["holds dates", "from.cursor: day"]);
+    job("table: t, where: id > << last_run >>", "c").expect(1);
+    if pair.source.is_mysql() {
+        assert_eq!(job("table: t, where: id > unix_timestamp(<< last_run >>)", "d").written(), 1);
+    }
+}
+
+mod filtered {
+    use super::*;
+    on!(servers {
+        a_row_that_passes_the_filter_only_later_holds_the_mark,
+        a_window_waits_for_a_parent_that_is_held_back,
+        a_first_run_takes_arithmetic_on_its_mark
+    });
+}

@@ -1,7 +1,7 @@
 //! `from.tables`, `for_each` and `to.scope`.
 
 use super::Pair;
-use crate::support::{Kind, Outcome};
+use crate::support::{Kind, Outcome, assert_mentions, eventually};
 
 fn names(outcome: &Outcome) -> Vec<String> {
     let last = |job: &serde_json::Value| job["name"].as_str().unwrap().rsplit('.').next().unwrap().to_owned();
@@ -118,9 +118,59 @@ fn a_source_has_to_agree_with_its_scope(kind: Kind) {
 }
 
 on!(
+    a_misspelt_setting_lets_no_column_through,
+    two_spellings_of_one_table_are_rivals,
     a_pattern_becomes_one_job_a_table,
     foreign_keys_do_not_stop_a_load,
     a_cycle_of_foreign_keys_is_loaded,
     sixteen_shards_feed_one_table,
     a_source_has_to_agree_with_its_scope
 );
+
+fn a_misspelt_setting_lets_no_column_through(kind: Kind) {
+    let pair = Pair::new(kind, "create table a (id int); create table users (id int, pw int)");
+    let to = "table: << table >>, mode: replace";
+    pair.project.job("tables: '*', exclude_columns: pwd", to).apply().failed(&["`pwd`", "`pw`"]);
+    pair.project
+        .job_with("overrides: { user: { retries: 1 } }", "tables: '*'", to)
+        .apply()
+        .failed(&["`user`", "`users`"]);
+    assert_eq!(pair.target.tables(), [""; 0]);
+}
+
+fn two_spellings_of_one_table_are_rivals(kind: Kind) {
+    let pair = Pair::new(kind, "create table t (id int); insert into t values (1); create table u (id int)");
+    let schema = match kind {
+        Kind::Postgres => "public",
+        Kind::Sqlite => "main",
+        _ => &pair.target.name,
+    };
+    pair.project.write("jobs.yaml", &format!(
+        "jobs:\n  all: {{ from: {{ link: src, tables: t }}, to: {{ link: dst, table: << table >>, mode: replace }} }}\n  \
+         one: {{ depends_on: all, from: {{ link: src, table: u }}, to: {{ link: dst, table: {schema}.t, mode: replace }} }}\n"
+    ));
+    assert_mentions(&pair.project.apply().expect(1).stderr, &["could delete the rows"]);
+    pair.mirrors("t", "id");
+    for items in ["[resume, résumé]", "[1, '01']"] {
+        let to = "table: s, mode: replace, scope: { s: << item >> }";
+        pair.project.write("jobs.yaml", "").job_with(&format!("for_each: {items}"), "table: t", to).apply().expect(2);
+    }
+}
+
+#[test]
+fn a_child_that_is_newer_than_its_parents_load_is_no_reject() {
+    let tables = "create table a (id int primary key); create table b (id int primary key, up int references a)";
+    let pair = Pair::new(Kind::Postgres, &format!("{tables}; insert into a values (1)"));
+    pair.prepare(tables);
+    pair.project.job_with("max_rejects: 5", "tables: '*', cursor: id", "table: << table >>, mode: upsert");
+    let mut holder = pair.target.session();
+    holder.sql("begin; lock table a in share mode");
+    let running = pair.project.start_apply(&[]);
+    eventually("the parent is read", || {
+        pair.target.sql("select count(*) from pg_locks where relation = 'a'::regclass and not granted") == "1"
+    });
+    pair.write("insert into a values (2); insert into b values (1, 2)");
+    holder.sql("commit");
+    running.wait().expect(0);
+    pair.mirrors("b", "id up");
+}

@@ -51,12 +51,11 @@ fn scripts_keep_their_bodies_and_values(kind: Kind) {
 
 on!(statements_commit_whole_with_their_mark, scripts_keep_their_bodies_and_values);
 
-#[test]
-fn a_step_waits_for_a_late_commit() {
-    let pair = Pair::new(Kind::Postgres, "select 1");
-    pair.prepare("create table t (stamp timestamptz default now()); create table model (like t)");
+fn a_step_waits_for_a_late_commit(kind: Kind) {
+    let pair = Pair::new(kind, "select 1");
+    pair.prepare("create table t (stamp STAMP); create table model (stamp STAMP)");
     let mut late = pair.target.session();
-    late.sql("begin; insert into t default values");
+    late.sql(&dialect(&pair.target, "begin; insert into t values (NOW)"));
     warns(
         &run(&pair, "insert into model select * from t where stamp > << last_run >> and stamp <= << this_run >>")
             .succeeded(),
@@ -64,4 +63,33 @@ fn a_step_waits_for_a_late_commit() {
     );
     late.sql("commit");
     assert_eq!(pair.project.apply().written(), 1);
+}
+
+fn statements_that_have_committed_are_not_retried(kind: Kind) {
+    let pair = Pair::new(kind, "select 1");
+    pair.prepare("create table t (id int); create table busy (id int); insert into busy values (1)");
+    let mut holder = pair.target.session();
+    holder.sql("begin; update busy set id = 2");
+    let middle = match kind {
+        Kind::Postgres => "vacuum t; set lock_timeout = 50",
+        _ => "create table if not exists u (id int); set innodb_lock_wait_timeout = 1",
+    };
+    let sql = format!("insert into t values (1); {middle}; update busy set id = 3");
+    pair.project
+        .write("job.yaml", &format!("jobs:\n  step: {{ link: dst, retries: 2, sql: {sql} }}\n"))
+        .apply()
+        .failed(&["have committed"]);
+    pair.holds("t", "id", &["1"]);
+    run(&pair, "set transaction isolation level serializable; delete from t").failed(&["sets up a transaction"]);
+}
+
+on!(servers { a_step_waits_for_a_late_commit, statements_that_have_committed_are_not_retried });
+
+#[test]
+fn a_value_stays_a_value_in_a_block_of_code() {
+    let pair = Pair::new(Kind::Postgres, "select 1");
+    pair.prepare("create table t (v text)");
+    run(&pair, "do $$ begin -- it's\n if << last_run >> < << this_run >> then insert into t values (<< vars.odd >>), ('<< vars.odd >>'); end if; end $$").succeeded();
+    pair.holds("t", "v", &["it's; -- \\ "; 2]);
+    run(&pair, "do 'begin insert into t values (''<< vars.odd >>''); end'").failed(&["run as SQL"]);
 }

@@ -175,3 +175,38 @@ fn an_interrupt_keeps_the_windows_that_are_done() {
     running.wait().failed(&["interrupted"]);
     pair.holds("t", "id", &["3"]);
 }
+
+#[test]
+fn rows_that_no_window_holds_are_reported() {
+    let pair = daily(Kind::Mariadb, 1);
+    pair.write("insert into t (id) values (9)");
+    warns(
+        &pair.project.job_with(&since(1, ""), "table: t", "table: t, mode: append").apply().succeeded(),
+        &["1 row(s) have NULL in `at`"],
+    );
+}
+
+#[test]
+fn a_measure_is_a_number_although_the_first_window_is_empty() {
+    let pair = Pair::between(
+        Kind::Sqlite,
+        Kind::Postgres,
+        &format!("create table t (at text, v int); insert into t values ('{} 12:00', 2)", days_ago(1)),
+    );
+    let query = "query: 'select << window.label >> as at, sum(v) as total from t where at >= << window.start >> and at < << window.end >>'";
+    pair.project.job_with(&since(2, ""), query, "table: t, mode: replace").apply().succeeded();
+    assert_eq!(pair.target.sql("select sum(total) from t"), "2");
+}
+
+#[test]
+fn sqlite_refuses_offsets_on_a_link_with_a_zone() {
+    let pair = Pair::new(
+        Kind::Sqlite,
+        &format!("create table t (at datetime); insert into t values ('{}T02:00:00+08:00')", days_ago(2)),
+    );
+    pair.source_link("timezone: Asia/Shanghai");
+    pair.project
+        .job_with(&since(3, ""), "table: t", "table: t, mode: append")
+        .apply()
+        .failed(&["with an offset", "`timezone`"]);
+}

@@ -95,7 +95,7 @@ fn a_clock_mark_against_numbers_is_an_error() {
         "table: t, where: us > << last_run >>",
         "query: \"select * from t where coalesce(t.at, 0) >= '<< last_run >>'\"",
     ] {
-        pair.apply(from, "table: t, mode: upsert, key: [id]").failed(&["no time", "from.cursor"]);
+        pair.apply(from, "table: t, mode: upsert, key: [id]").failed(&["time", "from.cursor"]);
     }
 }
 

@@ -26,7 +26,7 @@ pub use error::{Error, ErrorKind, Notes, Result};
 pub use link::{
     Addressing, Connector, ForeignKey, Kind, Link, LinkSpec, Listed, Mode, NulBytes, Policy, RowSecurity, ZeroDates,
 };
-pub use load::{Deletes, History, Incoming, Load};
+pub use load::{Deletes, History, Incoming, Load, Order};
 pub use region::{Range, Region};
 pub use secret::Secret;
 pub use source::{

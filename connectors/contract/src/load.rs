@@ -14,6 +14,8 @@ pub struct Incoming {
     pub declared: Option<String>,
     /// The source's type has grown since the job's last run.
     pub widened: bool,
+    /// The type that the source's column had at the job's last run, in the source's words, if that has changed.
+    pub was: Option<String>,
     /// The source's column has come to admit NULL since then.
     pub loosened: bool,
     /// The engine supplies its values, so a change in it makes no new version.
@@ -22,7 +24,15 @@ pub struct Incoming {
 
 impl Incoming {
     pub fn new(source: Column) -> Self {
-        Self { name: source.name.clone(), source, declared: None, widened: false, loosened: false, supplied: false }
+        Self {
+            name: source.name.clone(),
+            source,
+            declared: None,
+            widened: false,
+            was: None,
+            loosened: false,
+            supplied: false,
+        }
     }
 
     /// The type to which a column of type `existing` has to grow.
@@ -48,6 +58,25 @@ pub struct History {
     pub to: usize,
 }
 
+/// What a cursor's values are, which a column of text does not tell.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Order {
+    #[default]
+    Text,
+    Number,
+    Time,
+}
+
+impl Order {
+    pub fn of(value: &Literal) -> Self {
+        match value {
+            Literal::Number(_) => Self::Number,
+            Literal::Date(_) | Literal::Timestamp(_) | Literal::Instant(_) => Self::Time,
+            _ => Self::Text,
+        }
+    }
+}
+
 #[derive(Debug, Clone)]
 pub struct Load {
     /// It may differ from the claim's for a table: a backfill replaces.
@@ -64,6 +93,7 @@ pub struct Load {
     /// Among rows with one key, the highest value of this column wins. Without it they are an error that names the
     /// key, as are rows that tie on it and differ.
     pub cursor: Option<usize>,
+    pub order: Order,
     /// `replace` and `deletes` touch no row outside it.
     pub region: Region,
     /// Under `replace`: the table may hold a row's key outside the region's range, and that row is overwritten.
@@ -90,6 +120,11 @@ impl Load {
     /// Whether a table that exists can take it only through a staging table.
     pub fn needs_stage(&self) -> bool {
         matches!(self.mode, Mode::Update | Mode::Scd2) || self.deletes.is_some() || self.careful.is_some()
+    }
+
+    /// The source tells keys apart by every byte, so a key that is spelled differently is another row's.
+    pub fn has_exact_key(&self) -> bool {
+        !self.key.iter().any(|at| self.columns[*at].source.ignores_case())
     }
 
     pub fn primary_key(&self) -> Vec<usize> {

@@ -48,6 +48,10 @@ impl Bound {
     pub fn new(column: &str, compare: Compare, value: &Literal) -> Self {
         Self { column: column.into(), compare, value: value.clone(), or_null: false }
     }
+
+    pub fn is_null(column: &str) -> Self {
+        Self { or_null: true, ..Self::new(column, Compare::Equal, &Literal::Null) }
+    }
 }
 
 impl Compare {
@@ -142,6 +146,8 @@ pub struct Clock {
 pub struct Watch<'a> {
     /// `None` for a job's own statements, which may read anything.
     pub selection: Option<&'a Selection>,
+    /// The text of those statements.
+    pub script: &'a str,
     pub cursor: Option<&'a Column>,
     /// `last_run` as the selection's SQL has it, and the mark to come. That SQL may have no upper bound.
     pub marks: Option<(&'a Literal, &'a Literal)>,

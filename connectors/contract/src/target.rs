@@ -36,6 +36,8 @@ pub struct Claim {
 
 pub struct Claimed {
     pub target: Box<dyn Target>,
+    /// The destination as its link resolves it, the same for every spelling.
+    pub address: String,
     /// The mark that this job last published, unless the rows that it vouches for are gone: the destination is
     /// missing, or was dropped and made again, or another job has replaced its rows since.
     pub mark: Option<String>,
@@ -137,6 +139,11 @@ pub trait Target: Loader {
     /// Instead of all the above: runs scripts in the publishing transaction, as far as the database allows, and returns
     /// the rows that they changed. With none, the publish carries just a mark.
     async fn execute(&mut self, scripts: &[Sql]) -> Result<u64>;
+
+    /// Whether statements of `execute` have committed by themselves, so that running them again is not safe.
+    fn has_committed(&self) -> bool {
+        false
+    }
 
     /// Makes rows and mark visible and durable in one step, if the epoch still stands ([`Error::fenced`] if not).
     /// Creating or replacing the destination voids the marks of other jobs on it in the same step.

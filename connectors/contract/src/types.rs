@@ -156,6 +156,14 @@ pub struct Column {
     pub native: Native,
 }
 
+impl Column {
+    /// Whether the source takes texts that differ in letter case as equal.
+    pub fn ignores_case(&self) -> bool {
+        let collation = self.native.detail.as_str().unwrap_or_default();
+        collation.ends_with("_ci") || collation.eq_ignore_ascii_case("nocase") || self.native.name.ends_with("citext")
+    }
+}
+
 /// A column of a target. A batch holds only values that it stores unchanged.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Field {

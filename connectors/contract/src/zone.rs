@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use jiff::tz::{Offset, TimeZone};
 
-use crate::value::calendar::SECOND;
+use crate::value::calendar::{self, DAY, SECOND};
 use crate::value::parse;
 use crate::{Value, names};
 
@@ -44,6 +44,12 @@ impl Zone {
     /// Seconds ahead of UTC at this instant.
     pub fn offset(&self, instant: i64) -> i32 {
         self.0.to_offset(timestamp(instant)).seconds()
+    }
+
+    /// Whether its offset changes within a year.
+    pub fn has_seasons(&self) -> bool {
+        let now = calendar::now();
+        (1..4).any(|quarter| self.offset(now - quarter * 91 * DAY) != self.offset(now))
     }
 
     /// What its clocks show at this instant.

@@ -24,8 +24,8 @@ use report::{FORMAT, RunReport, Validation};
 const JOB_FAILED: u8 = 1;
 const WRONG_INPUT: u8 = 2;
 
-/// Runs the command in this process's arguments.
-pub fn main(connectors: &[Arc<dyn Connector>]) -> ExitCode {
+/// Runs the command in this process's arguments. `spare_memory` is called if they limit memory.
+pub fn main(connectors: &[Arc<dyn Connector>], spare_memory: fn()) -> ExitCode {
     let run_id = uuid::Uuid::now_v7().to_string();
     let args = match Args::try_parse() {
         Ok(args) => args,
@@ -36,6 +36,9 @@ pub fn main(connectors: &[Arc<dyn Connector>]) -> ExitCode {
         }
         Err(error) => error.exit(),
     };
+    if matches!(&args.command, Command::Apply { run, .. } | Command::Backfill { run, .. } if run.memory.is_some()) {
+        spare_memory();
+    }
     match args.command {
         Command::Validate(manifests) => validate(&manifests, &run_id, connectors),
         Command::Apply { run, full_refresh } => apply(&run, full_refresh, None, &run_id, connectors),

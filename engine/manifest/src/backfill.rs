@@ -2,7 +2,7 @@
 
 use engine_contract::value::calendar::DAY;
 use engine_contract::value::parse;
-use engine_contract::{Destination, Mode, Value};
+use engine_contract::{Destination, Mode, Value, Zone};
 
 use crate::diagnostic::Fault;
 use crate::window::wall;
@@ -20,6 +20,10 @@ type Refusal = (String, String);
 pub(crate) fn cast(mut work: Work, role: Role) -> Work {
     work.common_mut().role = role;
     work
+}
+
+fn reversed() -> Refusal {
+    ("`--to` is not after `--from`".into(), "`--from` is included, and `--to` is not".into())
 }
 
 fn is_date(text: &str) -> bool {
@@ -61,7 +65,7 @@ impl Backfill {
             }
         };
         if end <= start {
-            return Err(("`--to` is not after `--from`".into(), "`--from` is included, and `--to` is not".into()));
+            return Err(reversed());
         }
         if end <= window.edge(0) {
             let message = format!("the first window starts at {}", window.shown(window.edge(0)));
@@ -75,7 +79,21 @@ impl Backfill {
 
     fn range(&self) -> Result<(String, String), Refusal> {
         match self {
-            Self::Range { from, to } => Ok((from.clone(), to.clone())),
+            Self::Range { from, to } => {
+                let rank = |text: &str| {
+                    Value::Text(text.trim()).micros().map(|micros| micros as f64).or(text.trim().parse().ok())
+                };
+                if let Some(text) =
+                    [from, to].into_iter().find(|text| rank(text).is_none() && text.contains(char::is_alphabetic))
+                {
+                    let help = "give numbers or times; each database sorts letters in its own way, so use `engine apply --full-refresh` for a cursor of text";
+                    return Err((format!("`{text}` is not a number, a date or a time"), help.into()));
+                }
+                if rank(from).zip(rank(to)).is_some_and(|(from, to)| to < from) || from == to {
+                    return Err(reversed());
+                }
+                Ok((from.clone(), to.clone()))
+            }
             Self::Window(text) => match parse::moment(text.trim()) {
                 Ok(Value::Date(day)) => Ok((text.clone(), Value::Date(day.saturating_add(1)).to_string())),
                 _ => Err((
@@ -119,14 +137,19 @@ impl Backfill {
     }
 }
 
-/// The instants that a parent's backfill covers, for a job with this window.
-pub(crate) fn span(parent: &Role, window: &Window) -> Option<(i64, i64)> {
+/// The instants that a parent's backfill covers, for a job with this window. A cursor's range is in the zone of the
+/// parent's link, and is taken in the window's too, since a server's own zone is not known here.
+pub(crate) fn spans(parent: &Role, source_zone: &Zone, window: &Window) -> Vec<(i64, i64)> {
+    let within = |zone: &Zone, from: &String, to: &String| {
+        let [from, to] = [from, to].map(|text| wall(text, zone).map(|wall| zone.instant(wall)));
+        from.zip(to)
+    };
     match parent {
-        Role::Windows(start, end) => Some((*start, *end)),
+        Role::Windows(start, end) => vec![(*start, *end)],
+        // Numbers do not tell which windows their rows are in.
         Role::Range(from, to) => {
-            let [from, to] = [from, to].map(|text| wall(text, &window.zone).map(|wall| window.zone.instant(wall)));
-            from.zip(to)
+            [source_zone, &window.zone].map(|zone| within(zone, from, to).unwrap_or((i64::MIN, i64::MAX))).into()
         }
-        _ => None,
+        _ => Vec::new(),
     }
 }

@@ -38,7 +38,7 @@ impl Graph {
     }
 
     /// The job, and all that it depends on.
-    pub(crate) fn upstream(&self, job: usize) -> impl Iterator<Item = usize> {
+    pub fn upstream(&self, job: usize) -> impl Iterator<Item = usize> {
         Bfs::new(Reversed(&self.0), NodeIndex::new(job)).iter(Reversed(&self.0)).map(NodeIndex::index)
     }
 

@@ -33,6 +33,7 @@ pub use graph::Graph;
 pub use job::{Common, FromSide, Hash, Job, Lookback, MetaColumns, Origin, Role, SqlJob, ToSide, Work};
 pub use link::OpenLink;
 pub use project::{Options, Project, Purpose, load};
+pub use rivals::Rivals;
 pub use sql_template::SqlTemplate;
 pub use tables::Pattern;
 pub use template::{Marks, WindowMarks};

@@ -18,6 +18,7 @@ use crate::{Backfill, Diagnostic, Graph, OpenLink, Role, Work, backfill, link, p
 
 /// How many unknown jobs get a nearest match, which takes a pass over all names.
 const MOST_SUGGESTIONS: usize = 100;
+const NO_RANGE: &str = "select a job with `window` or `from.cursor`; `engine apply --full-refresh` loads any job again";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Purpose {
@@ -92,7 +93,8 @@ pub fn load(root: &Path, options: &Options, connectors: &[Arc<dyn Connector>]) -
     let mut chosen = select::choose(&options.select, &options.exclude, &mut checked, &graph, &mut faults);
     let mut reopened = BTreeMap::new();
     if let Some(backfill) = options.backfill.as_ref().filter(|_| faults.is_empty()) {
-        reopened = plan_backfill(backfill, &mut checked, &mut chosen, &graph, &mut faults);
+        reopened =
+            plan_backfill(backfill, &options.select, &context.links, &mut checked, &mut chosen, &graph, &mut faults);
     }
 
     let mut used = BTreeSet::new();
@@ -128,6 +130,8 @@ pub fn load(root: &Path, options: &Options, connectors: &[Arc<dyn Connector>]) -
 /// One that needs a variable which is not set is `None`.
 fn plan_backfill(
     backfill: &Backfill,
+    select: &[String],
+    links: &Links,
     checked: &mut [Checked],
     chosen: &mut [bool],
     graph: &Graph,
@@ -136,24 +140,30 @@ fn plan_backfill(
     let mut spans: BTreeMap<usize, Vec<(i64, i64)>> = BTreeMap::new();
     for number in 0..checked.len() {
         let Some(work) = checked[number].work.clone().filter(|_| chosen[number]) else { continue };
+        let (known, name) = (faults.len(), &checked[number].name);
         let Some(work) = backfill.assign(work, faults) else {
+            if select.contains(name) && faults.len() == known {
+                faults.push(Fault::general(format!("job `{name}` has no windows and no cursor"), NO_RANGE));
+            }
             chosen[number] = false;
             continue;
         };
+        let zone = work
+            .moving()
+            .and_then(|job| links.get(&job.from.link)?.open.as_ref()?.timezone.clone())
+            .unwrap_or_default();
         for child in graph.downstream(number).filter(|child| *child != number) {
-            let span = |work: &Work, role| backfill::span(role, work.common().window.as_ref()?);
             match &checked[child].work {
-                Some(dependent) => span(dependent, &work.common().role)
-                    .into_iter()
-                    .for_each(|span| spans.entry(child).or_default().push(span)),
+                Some(dependent) => dependent.common().window.iter().for_each(|window| {
+                    spans.entry(child).or_default().extend(backfill::spans(&work.common().role, &zone, window))
+                }),
                 None => _ = spans.entry(child).or_default(),
             }
         }
         checked[number].work = Some(work);
     }
     if faults.is_empty() && !chosen.contains(&true) {
-        let help = "select a job with `window` or `from.cursor`; `engine apply --full-refresh` loads any job again";
-        faults.push(Fault::general("no selected job has windows or a cursor", help));
+        faults.push(Fault::general("no selected job has windows or a cursor", NO_RANGE));
     }
     let reopen = |(job, spans): (usize, _)| {
         (job, checked[job].work.clone().map(|work| backfill::cast(work, Role::Reopen(spans))))

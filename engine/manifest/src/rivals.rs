@@ -2,7 +2,9 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use engine_contract::Mode;
+use engine_contract::{Error, Literal, Mode, Result};
+use unicode_normalization::UnicodeNormalization;
+use unicode_normalization::char::is_combining_mark;
 
 use crate::diagnostic::Fault;
 use crate::expand::Checked;
@@ -13,14 +15,57 @@ fn removes_rows(job: &Job) -> bool {
     job.to.mode == Mode::Replace || job.to.deletes != DeletePolicy::Ignore
 }
 
-/// Letter case does not count, since it may not in the target.
+/// Letter case, accents and leading zeros do not count, since they may not in the target.
+fn folded(value: &Literal) -> String {
+    let text: String =
+        value.to_string().trim_end().to_lowercase().nfkd().filter(|letter| !is_combining_mark(*letter)).collect();
+    text.parse::<i128>().map_or(text, |number| number.to_string())
+}
+
 fn have_own_scopes(first: &Job, second: &Job) -> bool {
     first.to.scope.iter().any(|(column, ours)| {
         let theirs = second.to.scope.iter().find(|(other, _)| other == column);
-        theirs.is_some_and(|(_, theirs)| {
-            ours.to_string().trim_end().to_lowercase() != theirs.to_string().trim_end().to_lowercase()
-        })
+        theirs.is_some_and(|(_, theirs)| folded(ours) != folded(theirs))
     })
+}
+
+/// A job may empty the table for those that come after it and only add.
+fn clears_the_way(first: &Job, second: &Job) -> bool {
+    first.to.mode == Mode::Replace
+        && first.common.window.is_none()
+        && first.to.scope.is_empty()
+        && !removes_rows(second)
+}
+
+const OWN_TARGET: &str = "give each job its own target, or its own `to.scope`";
+
+fn could_delete(remover: &Job, target: &str, other: &Job) -> String {
+    let verb = if remover.to.mode == Mode::Replace { "replaces" } else { "deletes from" };
+    format!(
+        "job `{}` {verb} `{target}`, and so could delete the rows of job `{}`",
+        remover.common.name, other.common.name
+    )
+}
+
+/// The jobs of one run by their targets, since only a link knows which names mean one table.
+#[derive(Default)]
+pub struct Rivals(HashMap<(String, String), Vec<Job>>);
+
+impl Rivals {
+    pub fn admit(&mut self, job: &Job, address: &str) -> Result<()> {
+        let earlier = self.0.entry((job.to.link.clone(), address.into())).or_default();
+        if earlier.iter().any(|other| other.common.name == job.common.name) {
+            return Ok(());
+        }
+        for other in earlier.iter().filter(|other| !have_own_scopes(other, job) && !clears_the_way(other, job)) {
+            if let Some((remover, loser)) = [(job, other), (other, job)].into_iter().find(|(job, _)| removes_rows(job))
+            {
+                return Err(Error::new(could_delete(remover, address, loser)).help(OWN_TARGET));
+            }
+        }
+        earlier.push(job.clone());
+        Ok(())
+    }
 }
 
 pub(crate) fn refuse(checked: &[Checked], graph: &Graph, faults: &mut Vec<Fault>) {
@@ -48,23 +93,14 @@ pub(crate) fn refuse(checked: &[Checked], graph: &Graph, faults: &mut Vec<Fault>
                 let message = format!("jobs `{other}` and `{name}` would share one mark on `{target}`");
                 refuse(first, *number, message, "give each its own `state_id`".into());
             }
-            // A job may empty the table for those that come after it and only add.
-            let clears_the_way = |first: usize, other: &Job| {
-                other.to.mode == Mode::Replace
-                    && other.common.window.is_none()
-                    && other.to.scope.is_empty()
-                    && !removes_rows(job)
-                    && graph.runs_before(first, *number)
-            };
+            let goes_first =
+                |first: usize, other: &Job| clears_the_way(other, job) && graph.runs_before(first, *number);
             let told_once = |first: usize| first < *number || !removes_rows(job);
-            let rival = removers.iter().find(|(first, other)| {
-                told_once(*first) && !have_own_scopes(other, job) && !clears_the_way(*first, other)
-            });
+            let rival = removers
+                .iter()
+                .find(|(first, other)| told_once(*first) && !have_own_scopes(other, job) && !goes_first(*first, other));
             if let Some((first, other)) = rival {
-                let (other, verb) =
-                    (&other.common.name, if other.to.mode == Mode::Replace { "replaces" } else { "deletes from" });
-                let message = format!("job `{other}` {verb} `{target}`, and so could delete the rows of job `{name}`");
-                refuse(*first, *number, message, "give each job its own target, or its own `to.scope`".into());
+                refuse(*first, *number, could_delete(other, &target, job), OWN_TARGET.into());
             }
         }
     }

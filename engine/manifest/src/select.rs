@@ -16,6 +16,10 @@ pub(crate) struct Narrowing {
 }
 
 impl Narrowing {
+    pub fn leaves_out(&self) -> bool {
+        !self.except.is_empty() || !(self.only.is_empty() || self.only.iter().any(|selector| selector == "*"))
+    }
+
     pub fn admits(&self, job: &str) -> bool {
         let named = |selectors: &[String]| selectors.iter().any(|selector| WildMatch::new(selector).matches(job));
         (self.only.is_empty() || named(&self.only)) && !named(&self.except)

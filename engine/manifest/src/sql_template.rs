@@ -119,6 +119,31 @@ impl SqlTemplate {
         })
     }
 
+    /// Without its values.
+    pub fn text(&self) -> String {
+        let words = self.slots.iter().map(|slot| match slot {
+            Slot::Fixed(SqlPart::Text(text) | SqlPart::Identifier(text)) => text,
+            _ => "",
+        });
+        words.flat_map(|text| [text, " "]).collect()
+    }
+
+    /// The names that stand right before a `>` or `>=` with `last_run` alone after it.
+    pub fn compared_with_last_run(&self) -> Vec<&str> {
+        let compared = |pair: &[Slot]| match pair {
+            [Slot::Fixed(SqlPart::Text(_)), Slot::Late { expression, .. }] => expression.trim() == "last_run",
+            _ => false,
+        };
+        let pairs = self.slots.windows(2).filter(|pair| compared(pair));
+        let names = pairs.filter_map(|pair| {
+            let Slot::Fixed(SqlPart::Text(before)) = &pair[0] else { return None };
+            let operand = before.trim_end_matches([' ', '\n', '\'']).trim_end_matches('=').strip_suffix('>')?;
+            let operand = operand.trim_end().trim_end_matches(['"', '`']);
+            operand.rsplit(|letter: char| !letter.is_alphanumeric() && letter != '_').next()
+        });
+        names.collect()
+    }
+
     /// What it reads, the same from run to run and however its lines are broken.
     pub fn fingerprint(&self) -> String {
         let words = self.slots.iter().map(|slot| match slot {

@@ -104,6 +104,11 @@ impl Pattern {
         checked
     }
 
+    /// Whether the selectors leave some of its tables out.
+    pub fn is_narrowed(&self) -> bool {
+        self.narrowing.leaves_out() || self.backfill.is_some() || self.sample.common.role != Role::Apply
+    }
+
     /// A wildcard matches no view and no partition, since their rows would come twice.
     fn includes(&self, table: &Listed) -> bool {
         let named =
@@ -136,6 +141,16 @@ impl Pattern {
         if tables.is_empty() {
             return Err(Error::new("`from.tables` matches no table")
                 .help("check the patterns, whose capitals count, and the account's grants"));
+        }
+        let unmet = |entry: &&Entry| {
+            !entry.key.contains(['*', '?']) && !tables.iter().any(|table| matches(&entry.key, table, true))
+        };
+        if let Some(Entry { key, .. }) = overrides(&self.node).iter().find(unmet) {
+            let known = Vec::from_iter(
+                tables.iter().flat_map(|table| [format!("{}.{}", table.schema, table.name), table.name.clone()]),
+            );
+            return Err(Error::new(format!("`overrides` names `{key}`, which is not among the job's tables"))
+                .help(names::suggest(key, known.iter().map(String::as_str))));
         }
         tables.sort_by(|first, second| (&first.schema, &first.name).cmp(&(&second.schema, &second.name)));
         let mut faults = Vec::new();

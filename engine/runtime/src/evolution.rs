@@ -2,7 +2,8 @@
 //!
 //! A table grows only after its source has. A column that somebody made narrower than the source on purpose stays so.
 
-use engine_contract::{Addressing, Incoming, Kind, Notes, Outline, Result, Type, names};
+use engine_contract::{Column, Incoming, Notes, Outline, Result, Type, names};
+use engine_manifest::Origin;
 use serde::{Deserialize, Serialize};
 
 /// As the target keeps it. Later versions must read this format.
@@ -11,7 +12,13 @@ struct Remembered {
     name: String,
     ty: Type,
     native: String,
+    /// A hash of what else the source says of its type, such as an enum's labels.
+    detail: u64,
     nullable: bool,
+}
+
+fn detail(column: &Column) -> u64 {
+    names::stable_hash(&[&column.native.detail.to_string()])
 }
 
 pub(crate) fn remember(columns: &[Incoming]) -> Result<String> {
@@ -19,6 +26,7 @@ pub(crate) fn remember(columns: &[Incoming]) -> Result<String> {
         name: name.clone(),
         ty: source.ty,
         native: source.native.name.clone(),
+        detail: detail(source),
         nullable: source.nullable,
     });
     Ok(serde_json::to_string(&remembered.collect::<Vec<_>>())?)
@@ -29,7 +37,7 @@ pub(crate) fn compare(
     stored: Option<&str>,
     columns: &mut [Incoming],
     table: &Outline,
-    source: &Kind,
+    source: &Origin,
     notes: &Notes,
 ) -> Result<Vec<String>> {
     let in_table = |name: &str| names::position(name, table.columns.iter().map(String::as_str));
@@ -42,9 +50,12 @@ pub(crate) fn compare(
         let Some(place) = in_table(&old.name) else { continue };
         match columns.iter_mut().find(|column| in_table(&column.name) == Some(place)) {
             // A file's types depend on its values, and on whether they had to be inferred at all.
-            Some(column) if source.addressing == Addressing::Tables => {
-                let redeclared = old.native != column.source.native.name && column.declared.is_none();
+            Some(column) if !matches!(source, Origin::Files(_)) => {
+                let redeclared = (old.native != column.source.native.name || old.detail != detail(&column.source))
+                    && column.declared.is_none();
                 column.widened = redeclared && old.ty.widened_for(column.source.ty).is_some();
+                // A server describes the result of a query only roughly.
+                column.was = (redeclared && matches!(source, Origin::Table(_))).then_some(old.native);
                 column.loosened = column.source.nullable && !old.nullable;
             }
             Some(_) => {}

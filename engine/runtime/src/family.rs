@@ -6,18 +6,46 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use engine_contract::{Destination, ErrorKind, ForeignKey, Mode, Result};
-use engine_manifest::{Graph, Job, Pattern, Work};
+use engine_contract::{Destination, Error, ErrorKind, ForeignKey, Literal, Mode, Notes, Result, names};
+use engine_manifest::{FromSide, Graph, Job, Marks, OpenLink, Pattern, Work};
 use futures_util::future::{join, join_all};
 
 use crate::job::{Ended, Run, Start};
 use crate::schedule::Dispatcher;
 use crate::{JobReport, Status};
 
+const CATCH_UPS: usize = 2;
+
+/// A misspelt exclusion would let the column through.
+async fn refuse_idle_exclusions(link: &OpenLink, jobs: &[Job]) -> Result<()> {
+    let mut unmet: BTreeSet<&String> = jobs.iter().flat_map(|job| &job.from.exclude_columns).collect();
+    let mut known = BTreeSet::new();
+    for job in jobs {
+        if job.from.exclude_columns.iter().any(|name| unmet.contains(name)) {
+            let mut source = link.link.source(Notes::default()).await?;
+            let whole =
+                FromSide { filter: None, ..job.from.clone() }.selection(&Marks::new(&Literal::Null, &Literal::Null))?;
+            let names = Vec::from_iter(source.begin(&whole, true).await?.columns.into_iter().map(|column| column.name));
+            source.close().await;
+            unmet.retain(|name| {
+                !job.from.exclude_columns.contains(name)
+                    || names::position(name, names.iter().map(String::as_str)).is_none()
+            });
+            known.extend(names);
+        }
+    }
+    let Some(name) = unmet.first() else { return Ok(()) };
+    Err(Error::new(format!("`from.exclude_columns` names `{name}`, and no table has such a column"))
+        .help(names::suggest(name, known.iter().map(String::as_str))))
+}
+
 async fn expand(run: &Run, pattern: &Pattern) -> Result<(Vec<Job>, Vec<ForeignKey>)> {
     let source = &pattern.sample.from.link;
     let permits = run.resources.connections(source, 1).await;
     let jobs = pattern.expand(run.project.links[source].link.tables().await?)?;
+    if !pattern.is_narrowed() {
+        refuse_idle_exclusions(&run.project.links[source], &jobs).await?;
+    }
     drop(permits);
     let mut targets: BTreeMap<&String, (Vec<usize>, Vec<_>)> = BTreeMap::new();
     for (number, job) in jobs.iter().enumerate() {
@@ -62,6 +90,10 @@ pub(crate) async fn run(dispatcher: &Dispatcher<'_>, pattern: &Pattern, start: S
     ended.into_values().collect()
 }
 
+fn can_go_ahead(job: &Job) -> bool {
+    matches!(job.to.mode, Mode::Replace | Mode::Upsert) && job.common.window.is_none()
+}
+
 struct Family<'a, 'b> {
     dispatcher: &'a Dispatcher<'b>,
     jobs: &'a [Job],
@@ -77,6 +109,25 @@ impl Family<'_, '_> {
             .await
     }
 
+    /// Each table is read at its own moment, so a child may point to a parent that is newer than the parents' load.
+    /// Then those take their new rows, and the child tries again.
+    async fn attempt_child(&self, job: usize, ready: &BTreeSet<usize>) -> Ended {
+        let mut parents: Vec<usize> = self.graph.upstream(job).filter(|parent| *parent != job).collect();
+        parents.sort_by_cached_key(|parent| self.graph.upstream(*parent).count());
+        let can_catch_up = |parent: &usize| ready.contains(parent) && can_go_ahead(&self.jobs[*parent]);
+        for _ in (0..CATCH_UPS).filter(|_| !parents.is_empty() && parents.iter().all(can_catch_up)) {
+            let start = Start { may_lack_parents: true, ..self.start.clone() };
+            let outcome = self.dispatcher.attempt(Work::Move(self.jobs[job].clone().into()), start).await;
+            if outcome.kind != Some(ErrorKind::Refused) {
+                return outcome;
+            }
+            for parent in &parents {
+                self.attempt(*parent, Some(Vec::new())).await;
+            }
+        }
+        self.attempt(job, None).await
+    }
+
     async fn in_order(&self, linked: &BTreeSet<usize>) -> BTreeMap<usize, Ended> {
         let (mut ended, mut blocked) = (BTreeMap::new(), BTreeMap::new());
         // The tables that have all their new rows, and those that went ahead for that, or tried to.
@@ -88,7 +139,7 @@ impl Family<'_, '_> {
             };
             if let Some(job) = untried.iter().copied().find(|job| !waits(*job)) {
                 untried.remove(&job);
-                let mut outcome = self.attempt(job, None).await;
+                let mut outcome = self.attempt_child(job, &ready).await;
                 if ahead.contains(&job) && ready.contains(&job) {
                     outcome
                         .report
@@ -109,16 +160,15 @@ impl Family<'_, '_> {
                 }));
                 continue;
             }
-            let can_go_ahead =
-                |job: &Job| matches!(job.to.mode, Mode::Replace | Mode::Upsert) && job.common.window.is_none();
             let Some(job) = blocked.keys().copied().find(|job| can_go_ahead(&self.jobs[*job]) && ahead.insert(*job))
             else {
                 break;
             };
             let pointing = self.keys.iter().filter(|key| key.child == job && !ready.contains(&key.parent));
-            if self.attempt(job, Some(pointing.map(|key| key.column.clone()).collect())).await.report.status
-                == Status::Succeeded
-            {
+            let report = self.attempt(job, Some(pointing.map(|key| key.column.clone()).collect())).await.report;
+            if let Some((error, outcome)) = report.error.zip(blocked.get_mut(&job)) {
+                outcome.report.warnings.push(format!("its new rows could not go in ahead of its children: {error}"));
+            } else if report.status == Status::Succeeded {
                 ready.insert(job);
                 untried.extend(blocked.keys().filter(|other| **other != job));
             }

@@ -1,9 +1,10 @@
 //! One job, as passes that each go from claim to sweep. Most jobs need one; windows, retries and rejects need more.
 
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use engine_contract::{Claim, Claimed, Error, ErrorKind, Notes, Publish, Result, Sealed, Target};
-use engine_manifest::{Common, OpenLink, Project, Work};
+use engine_manifest::{Common, OpenLink, Project, Rivals, Work};
 use futures_util::FutureExt;
 use tokio_util::sync::CancellationToken;
 
@@ -21,6 +22,7 @@ pub(crate) struct Run {
     pub settings: Settings,
     pub resources: Resources,
     pub cancel: CancellationToken,
+    pub rivals: Mutex<Rivals>,
 }
 
 #[derive(Clone)]
@@ -33,11 +35,13 @@ pub(crate) struct Start {
     pub empty_first: bool,
     /// Only upsert, without these columns, and leave the mark alone.
     pub ahead_without: Option<Vec<String>>,
+    /// A row that the target refuses may only have a parent that is newer than the parents' load, so it is no reject.
+    pub may_lack_parents: bool,
 }
 
 impl Start {
     pub fn now(horizon: Option<i64>) -> Self {
-        Self { ready_since: Instant::now(), horizon, empty_first: false, ahead_without: None }
+        Self { ready_since: Instant::now(), horizon, empty_first: false, ahead_without: None, may_lack_parents: false }
     }
 }
 
@@ -121,6 +125,7 @@ pub(crate) struct Ready {
 
 /// What a claim found.
 pub(crate) struct Found {
+    pub address: String,
     pub mark: Option<String>,
     pub neighbours: Vec<String>,
     pub typed: bool,
@@ -130,10 +135,15 @@ pub(crate) struct Found {
 
 impl Pass<'_> {
     pub async fn claim(&mut self, link: &OpenLink, claim: &Claim) -> Result<Found> {
-        let Claimed { target, mark, neighbours, typed, table, columns } =
+        let Claimed { target, address, mark, neighbours, typed, table, columns } =
             link.link.claim(claim, self.notes.clone()).await?;
         self.held = Some(target);
-        Ok(Found { mark, neighbours, typed, table, columns })
+        Ok(Found { address, mark, neighbours, typed, table, columns })
+    }
+
+    /// Whether the stored mark is set aside.
+    pub fn restarts(&self) -> bool {
+        self.run.settings.full_refresh || self.reread
     }
 
     pub fn target(&mut self) -> Result<&mut (dyn Target + 'static)> {
@@ -151,11 +161,20 @@ impl Pass<'_> {
             }
         };
         let ready = patience.bound(cancel, prepare).await;
-        if let Some(target) = self.held.take() {
-            protocol::conclude(target, ready.as_ref().ok().and_then(|ready| ready.publish.as_ref()), &self.notes)
-                .await?;
-        }
-        let Ready { publish, sealed, more } = ready?;
+        let partly = self.held.as_ref().is_some_and(|target| target.has_committed());
+        let concluded = match self.held.take() {
+            Some(target) => {
+                protocol::conclude(target, ready.as_ref().ok().and_then(|ready| ready.publish.as_ref()), &self.notes)
+                    .await
+            }
+            None => Ok(()),
+        };
+        let Ready { publish, sealed, more } = concluded.and(ready).map_err(|error| match partly {
+            true => error
+                .as_kind(ErrorKind::Final)
+                .detail("note", "some statements have committed by themselves, so none is tried again"),
+            false => error,
+        })?;
         if let Some(publish) = publish {
             let report = &mut self.report;
             report.rows_written += sealed.written;
@@ -170,7 +189,7 @@ impl Pass<'_> {
 
     async fn all(&mut self, work: &Work) -> Result<()> {
         let mut patience = Patience::new(work.common());
-        let takes_rejects = matches!(work, Work::Move(job) if job.max_rejects > 0);
+        let takes_rejects = matches!(work, Work::Move(job) if job.max_rejects > 0) && !self.start.may_lack_parents;
         loop {
             let read_before = self.report.rows_read;
             let error = match self.once(work, &patience).await {

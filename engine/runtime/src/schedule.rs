@@ -41,7 +41,7 @@ pub async fn apply(
 ) -> Vec<JobReport> {
     let resources = Resources::new(&project.links, settings.memory);
     let most = settings.jobs.unwrap_or((resources.cores * 2).clamp(4, 16));
-    let run = Arc::new(Run { project, settings, resources, cancel });
+    let run = Arc::new(Run { project, settings, resources, cancel, rivals: Default::default() });
     let dispatcher = Dispatcher {
         run: run.clone(),
         slots: Semaphore::new(most.min(Semaphore::MAX_PERMITS)),

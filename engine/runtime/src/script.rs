@@ -33,8 +33,8 @@ pub(crate) async fn prepare(pass: &mut Pass<'_>, job: &SqlJob) -> Result<Ready> 
     if job.needs_clock() {
         let (mut source, notes) = (link.link.source(pass.notes.clone()).await?, pass.notes.clone());
         // Statements cannot be assumed to be safe to run twice.
-        let mut observer =
-            Observer { source: marks::incremental(source.as_mut())?, link, notes: &notes, rereads: false };
+        let mut observer = Observer::new(marks::incremental(source.as_mut())?, link, &notes, false);
+        observer.script = job.scripts.iter().map(SqlTemplate::text).collect();
         let mark = previous.clone().unwrap_or_else(|| Mark::new(fingerprint.into(), Literal::Null));
         if let Some(window) = &common.window {
             let mut windows = Windows { window, role: &common.role, mark, each_alone: true, doubles: false };
@@ -45,6 +45,7 @@ pub(crate) async fn prepare(pass: &mut Pass<'_>, job: &SqlJob) -> Result<Ready> 
             let remembers = job.scripts.iter().any(SqlTemplate::uses_last_run);
             let reading = marks::Timed { start: None, lookback: None, ready_since: pass.start.ready_since, remembers };
             let (marks, mark) = reading.marks(&mut observer, mark, &|_| Ok(None)).await?;
+            pass.course.stop_at(mark.horizon());
             (each, next) = (vec![marks], remembers.then_some(mark));
         }
         source.close().await;

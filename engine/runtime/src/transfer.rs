@@ -1,5 +1,7 @@
 //! One pass of a job that moves rows, up to its publish, which it asks for only with a receipt for every task.
 
+use std::sync::PoisonError;
+
 use engine_contract::fault::{self, Point};
 use engine_contract::value::calendar;
 use engine_contract::{
@@ -42,15 +44,15 @@ pub(crate) async fn prepare(pass: &mut Pass<'_>, job: &Job) -> Result<Ready> {
     let (found, mut source) = (found?, source?);
     fault::hit(Point::ClaimDone)?;
 
-    let stored = found.mark.as_deref().filter(|_| !run.settings.full_refresh && !pass.reread);
-    if stored.is_none() && claim.mode == Mode::Append {
+    run.rivals.lock().unwrap_or_else(PoisonError::into_inner).admit(job, &found.address)?;
+    if (found.mark.is_none() || pass.restarts()) && claim.mode == Mode::Append {
         marks::refuse_orphans(job, &found.neighbours, &run.project)?;
     }
     if job.to.mode == Mode::Update && found.table.is_none() {
         return Err(Error::new("`update` changes only rows that exist, and there is no such table")
             .help("check `to.table`, or use `mode: upsert`"));
     }
-    let reading = Reading::open(job, from, stored, source.as_mut(), pass).await?;
+    let reading = Reading::open(job, from, &found, source.as_mut(), pass).await?;
     let (selection, mut typed) = (reading.selection_to_describe()?, found.typed);
     let mut shape = source.begin(&selection, typed).await?;
     let mut columns = Columns::plan(job, &shape, found.table.as_ref(), &pass.start, reading.marks())?;
@@ -63,6 +65,10 @@ pub(crate) async fn prepare(pass: &mut Pass<'_>, job: &Job) -> Result<Ready> {
     let plan = reading.plan(source.as_mut(), &shape, typed, &columns, pass).await?;
     if plan.parts.is_empty() {
         source.close().await;
+        if pass.restarts() && found.mark.is_some() {
+            return Err(Error::new("no window can be loaded yet, so the refresh left the target as it was")
+                .help("run it again once a window is due"));
+        }
         return marks::publish_alone(pass, found.table.is_some().then_some(plan.next).flatten(), found.columns).await;
     }
     Transfer { job, found, shape, columns, plan, mode: claim.mode }.run(pass, source).await
@@ -90,7 +96,8 @@ impl Transfer<'_> {
         let mut remembered = self.found.columns.take();
         let mut dropped = Vec::new();
         if let Some(table) = self.found.table.as_ref().filter(|_| !goes_ahead) {
-            dropped = evolution::compare(remembered.as_deref(), &mut self.columns.incoming, table, from.kind, &notes)?;
+            dropped =
+                evolution::compare(remembered.as_deref(), &mut self.columns.incoming, table, &job.from.origin, &notes)?;
         }
         if !goes_ahead {
             remembered = Some(evolution::remember(&self.columns.incoming)?);
@@ -145,7 +152,18 @@ impl Transfer<'_> {
         pass.report.rows_read += rows_read;
         fault::hit(Point::LoadDone)?;
 
-        let could_reread = self.could_reread(pass);
+        let guarded = job.to.deletes != DeletePolicy::Ignore && !job.to.allow_empty;
+        if guarded && load.replaces_all() && self.found.table.is_some() && rows_read == 0 {
+            return Err(Error::new("the source is empty, so the refresh would remove all rows")
+                .help("check the source and `from.where`; if it is meant to be empty, set `to.allow_empty: true`"));
+        }
+        let taken: u64 = receipts.iter().map(|receipt| receipt.rows).sum();
+        if !load.mode.is_keyed() && load.key.is_empty() && !careful && taken + sifted.set_aside < rows_read {
+            notes.warn(format!(
+                "the target counted {taken} of {rows_read} rows; a trigger has dropped or diverted the others"
+            ));
+        }
+        let (could_reread, redoes) = (self.could_reread(pass), self.plan.redoes);
         let mark = if goes_ahead { self.found.mark } else { self.plan.next_mark(&sifted, &notes)? };
         let mut sealed = pass.target()?.seal(&receipts).await?;
         fault::hit(Point::PublishSealed)?;
@@ -156,6 +174,12 @@ impl Transfer<'_> {
             ));
             (pass.reread, pass.report.rows_read) = (true, pass.report.rows_read - rows_read);
             return Ok(Ready { more: true, ..Ready::default() });
+        }
+        if sealed.missing > 0 && !redoes && job.from.start.is_none() && job.to.mode != Mode::Update && !pass.reread {
+            notes.warn(format!(
+                "{} key(s) of the source have no row in the target; for a rejected row or one that came back with an old cursor, use `engine backfill`",
+                sealed.missing
+            ));
         }
         rejects.add(std::mem::take(&mut sealed.rejects))?;
         let rejects = if goes_ahead { Vec::new() } else { rejects.take() };
@@ -168,7 +192,7 @@ impl Transfer<'_> {
         let Job { from, to, max_rejects, .. } = self.job;
         let leaves_rows_out =
             from.start.is_some() || *max_rejects > 0 || from.templates().any(SqlTemplate::uses_this_run);
-        !leaves_rows_out && to.mode != Mode::Update && !self.plan.from_start && !pass.reread
+        !leaves_rows_out && to.mode != Mode::Update && !self.plan.from_start && !self.plan.redoes && !pass.reread
     }
 
     /// The source's time, in the form of the job's stamps, where it has any.
@@ -177,7 +201,7 @@ impl Transfer<'_> {
             (_, None) => Ok(Literal::Null),
             (None, _) => Ok(Literal::Instant(calendar::now())),
             (Some(source), Some(zoned)) => {
-                let mut observer = Observer { source, link, notes, rereads: true };
+                let mut observer = Observer::new(source, link, notes, true);
                 let now = observer.source.clock().await?.now;
                 Ok(if zoned { Literal::Instant(now) } else { Literal::Timestamp(observer.raw_walls(&[now]).await?[0]) })
             }
@@ -189,10 +213,13 @@ impl Transfer<'_> {
         let soft = columns.deleted_at;
         let mode = match self.mode {
             _ if pass.start.ahead_without.is_some() => Mode::Upsert,
-            _ if plan.redoes && can_replace(job) => Mode::Replace,
+            _ if plan.redoes && can_replace(job) && plan.keys.is_none() => Mode::Replace,
             mode => mode,
         };
-        if mode == Mode::Replace
+        // A backfill removes the rows of its range that have vanished, by key where it has the keys.
+        let prunes = plan.redoes && (soft.is_some() || (mode == Mode::Upsert && plan.keys.is_some()));
+        let removes = mode == Mode::Replace || prunes;
+        if removes
             && job.to.mode != Mode::Replace
             && plan.redoes
             && job.to.scope.is_empty()
@@ -204,14 +231,13 @@ impl Transfer<'_> {
             ))
             .help("give each job its own `to.scope`"));
         }
-        let removes = mode == Mode::Replace || (plan.redoes && soft.is_some());
         let range = plan
             .range
             .clone()
-            .filter(|_| removes)
+            .filter(|_| removes && !pass.start.empty_first)
             .map(|(column, range)| columns.position(&column).map(|at| (at, range)));
         let deletes = mode.is_keyed()
-            && job.to.deletes != DeletePolicy::Ignore
+            && (job.to.deletes != DeletePolicy::Ignore || prunes)
             && pass.start.ahead_without.is_none()
             && (removes || !plan.redoes);
         let keyed = job.to.mode != Mode::Append;
@@ -222,6 +248,7 @@ impl Transfer<'_> {
             key: if keyed { columns.key.clone() } else { Vec::new() },
             key_is_unique: keyed && columns.key_is_unique,
             cursor: columns.cursor_position(),
+            order: plan.order,
             rows_move: range.is_some() && (job.to.mode.is_keyed() || (keyed && columns.key_is_unique)),
             region: Region { scope: columns.scope.clone(), range: range.transpose()? },
             // A row that is rejected is still in the source.

@@ -101,10 +101,22 @@ impl<'a> Cells<'a> {
         }
     }
 
-    /// Appends bytes that are equal exactly when the values are, and the same in every version.
+    /// Appends bytes that are equal exactly when the values are, in every version and after the column is widened.
     pub fn write_identity(&self, row: usize, out: &mut Vec<u8>) {
         let start = out.len();
-        tagged::write(self.get(row), out);
+        match self.get(row) {
+            number @ (Value::Int(_) | Value::UInt(_) | Value::Decimal { .. } | Value::Number(_)) => {
+                out.push(b'#');
+                number.write_text(out);
+                if out[start..].contains(&b'.') && !out[start..].contains(&b'e') {
+                    while out.pop_if(|last| *last == b'0').is_some() {}
+                    out.pop_if(|last| *last == b'.');
+                }
+            }
+            Value::Float32(number) => tagged::write(Value::Float64(number.into()), out),
+            date @ Value::Date(_) => tagged::write(Value::Timestamp(date.micros().unwrap_or_default()), out),
+            value => tagged::write(value, out),
+        }
         out.extend_from_slice(&((out.len() - start) as u64).to_le_bytes());
     }
 }

@@ -71,6 +71,7 @@ impl FileTarget {
         let neighbours = state.marks.keys().filter(|id| **id != claim.state_id).cloned().collect();
         let (state, existing) = if mode == Mode::Append { (state, first) } else { (State::default(), None) };
         let typed = existing.is_some() && place.codec.format == Format::Parquet;
+        let address = place.path.display().to_string();
         let target = Self {
             place,
             state_id: claim.state_id.clone(),
@@ -83,7 +84,7 @@ impl FileTarget {
             notes,
             _lock: lock,
         };
-        Ok(Claimed { target: Box::new(target), mark, neighbours, typed, table: None, columns: None })
+        Ok(Claimed { target: Box::new(target), address, mark, neighbours, typed, table: None, columns: None })
     }
 
     fn loader(&mut self) -> Result<&mut PartLoader> {

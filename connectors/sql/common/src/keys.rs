@@ -9,11 +9,17 @@ use engine_contract::{Batch, Cells, Error, Layout, Result, Value};
 pub fn repeated_key(key: &str, has_cursor: bool) -> Error {
     let (message, help) = match has_cursor {
         true => ("two different rows have the same key and the same cursor", "add columns to `to.key`"),
-        false => {
-            ("two rows have the same key", "set `from.cursor`, so that the latest wins, or add columns to `to.key`")
-        }
+        false => (
+            "two rows have the same key",
+            "set `from.cursor` to a column that is loaded, so that the latest wins, or add columns to `to.key`",
+        ),
     };
     Error::new(format!("{message}: {key}")).help(format!("{help}; keys are compared in the target's collation"))
+}
+
+pub fn equated_keys(key: &str, fix: &str) -> Error {
+    Error::new(format!("two keys that differ are one key in the target's collation: {key}"))
+        .help(format!("give the key's columns {fix}, or make the keys alike with `from.query`"))
 }
 
 pub fn missing_key() -> Error {
@@ -54,6 +60,11 @@ impl Rank {
             Value::Decimal { units, .. } => Self::Whole(units),
             Value::Float64(number) => Self::Float(number),
             Value::Number(text) => Self::Float(text.parse().unwrap_or(f64::NAN)),
+            Value::Text(text) => match (value.micros(), text.parse()) {
+                (Some(micros), _) => Self::Whole(micros.into()),
+                (_, Ok(number)) => Self::Float(number),
+                _ => Self::Text(text.into()),
+            },
             other => Self::Text(other.to_string()),
         }
     }

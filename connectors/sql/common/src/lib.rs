@@ -11,7 +11,7 @@ mod select;
 mod tests;
 
 pub use idle::Idle;
-pub use keys::{SeenKeys, missing_key, repeated_key};
+pub use keys::{SeenKeys, equated_keys, missing_key, repeated_key};
 pub use region::region;
 pub use render::render;
 pub use script::{Statement, statements};
@@ -19,7 +19,7 @@ pub use select::{key_ranges, select};
 
 use std::time::Duration;
 
-use engine_contract::{Error, Literal, Reject, Result, TableName};
+use engine_contract::{Error, Literal, Order, Reject, Result, TableName, Type};
 
 /// The format of the `_engine` tables, which each state row records.
 pub const STATE_FORMAT: i32 = 1;
@@ -79,9 +79,22 @@ pub trait Dialect: Send + Sync {
     /// The value as a typed expression that means the same under any session setting.
     fn literal(&self, value: &Literal) -> String;
 
-    /// A column of text, in a form that compares with a time.
+    /// A column of text, in a form that compares with a zone-less time. One with an offset counts as UTC.
     fn text_as_time(&self, column: &str) -> String {
         column.into()
+    }
+
+    fn text_as_number(&self, column: &str) -> String {
+        format!("CAST({column} AS DECIMAL(65,30))")
+    }
+
+    /// A column of type `ty`, in a form that sorts as the source's values do.
+    fn ordered(&self, column: &str, ty: Type, order: Order) -> String {
+        match (ty, order) {
+            (Type::Text { .. }, Order::Time) => self.text_as_time(column),
+            (Type::Text { .. }, Order::Number) => self.text_as_number(column),
+            _ => column.into(),
+        }
     }
 
     fn table(&self, table: &TableName) -> String {

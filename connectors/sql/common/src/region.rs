@@ -1,6 +1,6 @@
 //! The condition that picks a region's rows out of a table.
 
-use engine_contract::{Compare, Literal, Range, Region, Type};
+use engine_contract::{Compare, Literal, Order, Range, Region, Type};
 
 use crate::Dialect;
 
@@ -16,16 +16,20 @@ pub fn region(dialect: &dyn Dialect, region: &Region, column: impl Fn(usize) -> 
 }
 
 fn within(dialect: &dyn Dialect, (name, ty): (String, Type), range: &Range) -> String {
-    let between = |name: &str, start: &Literal, until: Compare, end: &Literal| {
+    let between = |name: &str, start: &Literal, until: Compare, end: &Literal, ty: Type| {
         let [start, end] = [start, end].map(|edge| dialect.literal(&edge.stored_in(ty)));
         format!("{name} >= {start} AND {name} {} {end}", until.operator())
     };
     let is_text = matches!(ty, Type::Text { .. } | Type::Any);
-    let is_time = !matches!(range.start, Literal::Text(_) | Literal::Number(_));
-    let compared = if is_text && is_time { dialect.text_as_time(&name) } else { name.clone() };
-    let values = between(&compared, &range.start, range.until, &range.end);
+    let (compared, order) = (dialect.ordered(&name, ty, Order::of(&range.start)), Order::of(&range.start));
+    let compared_as = match order {
+        _ if compared == name => ty,
+        Order::Number => Type::Numeric,
+        _ => Type::Timestamp { digits: 6 },
+    };
+    let values = between(&compared, &range.start, range.until, &range.end, compared_as);
     let Some((first, next)) = range.labels.clone() else { return values };
-    let labels = between(&name, &Literal::Text(first), Compare::Below, &Literal::Text(next));
+    let labels = between(&name, &Literal::Text(first), Compare::Below, &Literal::Text(next), ty);
     match ty {
         Type::Date => labels,
         _ if is_text => format!("CASE WHEN {name} LIKE '%:%' THEN {values} ELSE {labels} END"),

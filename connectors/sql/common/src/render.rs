@@ -20,6 +20,8 @@ struct Renderer<'a> {
     out: String,
     /// What of `out` stands outside quotes and comments.
     bare: String,
+    /// It is the body of a routine, whose semicolons stay.
+    is_body: bool,
 }
 
 /// What lies between two semicolons.
@@ -45,7 +47,7 @@ pub(crate) fn pieces(dialect: &dyn Dialect, sql: &Sql) -> Result<Vec<Piece>> {
         }
     }
     let (out, bare) = Default::default();
-    let pieces = Renderer { dialect, syntax: dialect.syntax(), rest: &items, out, bare }.run()?;
+    let pieces = Renderer { dialect, syntax: dialect.syntax(), rest: &items, out, bare, is_body: false }.run()?;
     if pieces.iter().any(|piece| piece.text.contains('\0')) {
         return Err(Error::new("the SQL or one of its values holds a NUL byte").help("remove it"));
     }
@@ -84,6 +86,7 @@ impl<'a> Renderer<'a> {
             }
             let Some(item) = self.next() else { break };
             match item {
+                Item::Char(';') if self.is_body => self.out.push(';'),
                 Item::Char(';') if depth > 0 => {
                     return Err(Error::new("the SQL has a `;` between parentheses").help(CHECK));
                 }
@@ -184,6 +187,18 @@ impl<'a> Renderer<'a> {
         matches!(word.as_str(), "date" | "timestamp" | "timestamptz" | "datetime" | "zone")
     }
 
+    /// Whether a string that opens here is run as SQL.
+    fn before_code(&self) -> bool {
+        let bare = self.bare.to_lowercase();
+        let mut words = bare.split(|letter| !is_word(letter)).filter(|word| !word.is_empty());
+        let (first, last) =
+            (words.clone().next(), words.next_back().filter(|_| self.out.trim_end().ends_with(is_word)));
+        match self.syntax.postgres_quotes {
+            true => first == Some("do") || matches!(last, Some("as" | "execute")),
+            false => last == Some("immediate") || (first, last) == (Some("prepare"), Some("from")),
+        }
+    }
+
     fn quoted(&mut self, open: char, close: char) -> Result<()> {
         let string = open == '\'' || (open == '"' && self.syntax.double_quoted_strings);
         if let [Item::Part(part), Item::Char(last), rest @ ..] = self.rest
@@ -200,6 +215,7 @@ impl<'a> Renderer<'a> {
         }
         let prefixed = self.out.strip_suffix(['e', 'E']).is_some_and(|before| !before.ends_with(is_word));
         let backslashes = string && (self.syntax.backslash_escapes || (self.syntax.postgres_quotes && prefixed));
+        let is_code = string && self.before_code();
         self.out.push(open);
         let mut escaped = false;
         loop {
@@ -218,6 +234,10 @@ impl<'a> Renderer<'a> {
                     return Err(Error::new("an expression follows a backslash, or stands in brackets, in the SQL")
                         .help("double the backslash, or write a name as `<< name | ident >>`"));
                 }
+                Item::Part(_) if is_code => {
+                    return Err(Error::new("an expression stands in a string that is run as SQL")
+                        .help("put the code between `$$`, or pass the value with USING"));
+                }
                 Item::Part(part) => {
                     let text = if backslashes { bare(part)?.replace('\\', "\\\\") } else { bare(part)? };
                     self.out.push_str(&text.replace(close, &format!("{close}{close}")));
@@ -226,7 +246,8 @@ impl<'a> Renderer<'a> {
         }
     }
 
-    /// A dollar-quoted string is written again as a plain literal, since a value could hold its closing tag.
+    /// A dollar-quoted string is written again as a plain literal, since a value could hold its closing tag. In the
+    /// body of a DO block or a routine, values are typed as they are anywhere else.
     fn dollar(&mut self) -> Result<()> {
         let tag: String =
             (0..).map_while(|ahead| self.peek(ahead).filter(|next| is_word(*next) && *next != '$')).collect();
@@ -234,13 +255,22 @@ impl<'a> Renderer<'a> {
             self.out.push('$');
             return Ok(());
         }
-        let (closing, mut text) = (format!("${tag}$"), String::new());
+        let (closing, all, mut length) = (format!("${tag}$"), self.rest, 0);
         while !self.eat(&closing) {
-            match self.next().ok_or_else(|| unclosed("a dollar quote"))? {
-                Item::Char(letter) => text.push(letter),
-                Item::Part(part) => text.push_str(&bare(part)?),
-            }
+            self.next().ok_or_else(|| unclosed("a dollar quote"))?;
+            length += 1;
         }
+        let (rest, (out, bare_words)) = (&all[..length], Default::default());
+        let text = if self.before_code() && rest.iter().any(|item| matches!(item, Item::Part(_))) {
+            let body = Renderer { rest, out, bare: bare_words, is_body: true, ..*self }.run()?;
+            body.into_iter().map(|piece| piece.text).collect()
+        } else {
+            let each = rest.iter().map(|item| match item {
+                Item::Char(letter) => Ok(letter.to_string()),
+                Item::Part(part) => bare(part),
+            });
+            each.collect::<Result<_>>()?
+        };
         self.typed(&SqlPart::Value(Literal::Text(text)));
         Ok(())
     }

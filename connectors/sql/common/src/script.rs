@@ -47,6 +47,12 @@ impl Statement {
         (self.word(0) == "begin" && self.word(1) != "not") || (self.word(0), self.word(1)) == ("start", "transaction")
     }
 
+    /// It would change how the job's own transaction works.
+    fn sets_transaction(&self) -> bool {
+        let has = |words: &[&str]| self.words.iter().take(4).any(|word| words.contains(&word.as_str()));
+        (self.word(0) == "set" && has(&["transaction", "autocommit"])) || (self.begins() && has(&["isolation", "read"]))
+    }
+
     fn ends(&self) -> bool {
         matches!(self.word(0), "commit" | "end" | "abort")
             || (self.word(0) == "rollback" && !self.words.iter().any(|word| word == "to"))
@@ -68,6 +74,10 @@ pub fn statements(dialect: &dyn Dialect, scripts: &[Sql]) -> Result<Vec<Statemen
                 }
                 None => own.push(Statement { words: words.collect(), text: piece.text }),
             }
+        }
+        if own.iter().any(Statement::sets_transaction) {
+            return Err(Error::new("the SQL sets up a transaction, and the job's own is open already")
+                .help("remove the isolation level, SET TRANSACTION or SET autocommit"));
         }
         if own.first().is_some_and(Statement::begins)
             && own.pop_if(|last| matches!(last.word(0), "commit" | "end")).is_some()

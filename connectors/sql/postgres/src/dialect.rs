@@ -24,7 +24,14 @@ impl Dialect for Pg {
     }
 
     fn text_as_time(&self, column: &str) -> String {
-        format!("{column}::timestamp")
+        format!(
+            "CASE WHEN {column} ~ ':.*(Z|[+-][0-9:]+)$' THEN {column}::timestamptz AT TIME ZONE 'UTC' \
+             WHEN {column} ~ '^[1-9][0-9]{{3}}-' THEN {column}::timestamp END"
+        )
+    }
+
+    fn text_as_number(&self, column: &str) -> String {
+        format!("{column}::numeric")
     }
 
     fn literal(&self, value: &Literal) -> String {

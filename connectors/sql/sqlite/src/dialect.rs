@@ -30,6 +30,10 @@ impl Dialect for SqliteDialect {
         ident(name)
     }
 
+    fn text_as_number(&self, column: &str) -> String {
+        format!("CAST({column} AS NUMERIC)")
+    }
+
     fn literal(&self, value: &Literal) -> String {
         let time = match *value {
             Literal::Null => return "NULL".into(),

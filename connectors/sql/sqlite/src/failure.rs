@@ -36,6 +36,10 @@ impl Failure {
             Self::Sqlite(error) => error,
         };
         let text = message(&error);
+        if text.starts_with(crate::order::ZONED) {
+            return Error::new(text)
+                .help("`timezone` is for times with no offset; read this one through a link without it");
+        }
         if text.starts_with(crate::order::NO_TIME) {
             return Error::new(text).help(
                 "for a column of numbers, such as epoch seconds, set `from.cursor` to it and let the engine add the \

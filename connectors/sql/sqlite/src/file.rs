@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use engine_contract::{Error, Result, Writer, Writers};
+use engine_contract::value::calendar;
+use engine_contract::{Error, LinkSpec, Result, Writer, Writers};
 use engine_sql::{Idle, WRITERS_GRACE};
 use rusqlite::{Connection, ErrorCode};
 use tokio::sync::{OwnedRwLockReadGuard, OwnedRwLockWriteGuard, RwLock};
@@ -22,7 +23,9 @@ pub type ReadTurn = OwnedRwLockReadGuard<()>;
 pub type WriteTurn = OwnedRwLockWriteGuard<()>;
 
 pub struct Database {
-    path: PathBuf,
+    pub path: PathBuf,
+    /// The link has a `timezone` other than UTC.
+    pub zoned: bool,
     pub claim_timeout: Duration,
     idle: Idle<Session>,
     /// Each open connection holds a read guard.
@@ -30,8 +33,9 @@ pub struct Database {
 }
 
 impl Database {
-    pub fn new(path: PathBuf, claim_timeout: Duration) -> Self {
-        Self { path, claim_timeout, idle: Idle::default(), open: Arc::default() }
+    pub fn new(path: PathBuf, spec: &LinkSpec) -> Self {
+        let zoned = spec.timezone.as_ref().is_some_and(|zone| zone.offset(calendar::now()) != 0 || zone.has_seasons());
+        Self { path, zoned, claim_timeout: spec.claim_timeout, idle: Idle::default(), open: Arc::default() }
     }
 
     /// The same for every link to the file, once its folder exists.
@@ -60,7 +64,7 @@ impl Database {
             return Ok(session);
         }
         let token = self.open.clone().read_owned().await;
-        Session::open(&self.path, create, self.claim_timeout.max(LEAST_PATIENCE), token).await
+        Session::open(self, create, self.claim_timeout.max(LEAST_PATIENCE), token).await
     }
 
     /// Reads the file's schema.
@@ -79,7 +83,7 @@ impl Database {
     pub async fn writers(&self) -> Result<Writers> {
         self.require_file()?;
         let _turn = self.write_turn().await;
-        let session = Session::open(&self.path, false, WRITERS_GRACE, self.open.clone().read_owned().await).await?;
+        let session = Session::open(self, false, WRITERS_GRACE, self.open.clone().read_owned().await).await?;
         let looked = session.run(|db| {
             let mut writers = Writers::default();
             match db.execute_batch("BEGIN IMMEDIATE; ROLLBACK").map_err(|error| (error.sqlite_error_code(), error)) {

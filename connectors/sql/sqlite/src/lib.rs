@@ -49,7 +49,7 @@ impl Connector for Sqlite {
             return Err(Error::new("SQLite has no schemas, so the state lives in the file itself")
                 .help("remove `state_schema`"));
         }
-        let database = Arc::new(Database::new(path(&spec)?, spec.claim_timeout));
+        let database = Arc::new(Database::new(path(&spec)?, &spec));
         Ok(Arc::new(SqliteLink { database, snapshots: Arc::default() }))
     }
 

@@ -29,11 +29,14 @@ pub const AFTER_ALL: &str = "9999-12-31 23:59:59.9990000000";
 /// How the error of the [`TIME`] function begins.
 pub const NO_TIME: &str = "a time is compared with";
 
-pub fn register(db: &Connection) -> rusqlite::Result<()> {
+/// How it begins for a time with an offset, on a link whose marks are wall-clock times.
+pub const ZONED: &str = "the link has a `timezone`, and there is a time with an offset";
+
+pub fn register(db: &Connection, zoned: bool) -> rusqlite::Result<()> {
     db.create_collation(TIME, |left, right| Rank::of(left).cmp(&Rank::of(right)))?;
     db.create_collation(NUMBER, compare_numbers)?;
     let flags = FunctionFlags::SQLITE_UTF8 | FunctionFlags::SQLITE_DETERMINISTIC;
-    db.create_scalar_function(TIME, 2, flags, |call| require_time(call).map(|()| call.get_arg(0)))?;
+    db.create_scalar_function(TIME, 2, flags, move |call| require_time(call, zoned).map(|()| call.get_arg(0)))?;
     db.create_scalar_function(AFTER, 1, flags, |call| {
         Ok(call.get_raw(0).as_str().ok().and_then(|text| match moment(text).ok()? {
             Value::Instant(micros) => Some(Value::Instant(micros.saturating_add(1)).to_string()),
@@ -79,9 +82,12 @@ impl<'a> Rank<'a> {
 }
 
 /// Empty text and zero dates stand for "never", and sort before all times.
-fn require_time(call: &Context<'_>) -> rusqlite::Result<()> {
+fn require_time(call: &Context<'_>, zoned: bool) -> rusqlite::Result<()> {
     match value(call.get_raw(0)) {
         Value::Null | Value::Text("") => Ok(()),
+        Value::Text(text) if zoned && matches!(moment(text), Ok(Value::Instant(_))) => {
+            Err(rusqlite::Error::UserFunctionError(format!("{ZONED} in {}: {text}", call.get::<String>(1)?).into()))
+        }
         Value::Text(text) if matches!(moment(text), Ok(_) | Err(Refusal::ZeroDate)) => Ok(()),
         other => {
             let message = format!("{NO_TIME} {} in {}, which is no time", other.shown(), call.get::<String>(1)?);

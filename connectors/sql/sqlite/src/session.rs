@@ -1,7 +1,7 @@
 //! One connection on a thread of its own, so that no statement or wait for a lock blocks the async workers.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError, mpsc};
 use std::time::{Duration, Instant};
@@ -14,6 +14,7 @@ use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 
 use crate::failure::Outcome;
+use crate::file::Database;
 use crate::{order, raw};
 
 /// The instructions that a statement runs between two looks at whether it is still wanted.
@@ -46,7 +47,13 @@ fn gone() -> Error {
 
 impl Session {
     /// `patience` bounds each wait for another program's lock. `token` is dropped once the connection is closed.
-    pub async fn open(file: &Path, create: bool, patience: Duration, token: impl Send + 'static) -> Result<Self> {
+    pub async fn open(
+        database: &Database,
+        create: bool,
+        patience: Duration,
+        token: impl Send + 'static,
+    ) -> Result<Self> {
+        let (file, zoned) = (&database.path, database.zoned);
         let cannot_open = |error: &dyn std::fmt::Display| {
             Error::new(format!("cannot open `{}`: {error}", file.display()))
                 .help("check the link's `url`, and the permissions of the file and its folder")
@@ -59,7 +66,7 @@ impl Session {
         let cancel = Cancel(Some(cancelled.clone()));
         let runtime = Handle::current();
         let thread = std::thread::Builder::new().name("sqlite".into()).spawn(move || {
-            serve(&runtime, &mut connection, inbox, cancelled, patience);
+            serve(&runtime, &mut connection, inbox, cancelled, patience, zoned);
             // The last connection removes the write-ahead log. Of two that close at once, neither would be the last.
             static CLOSING: Mutex<()> = Mutex::new(());
             let _alone = CLOSING.lock().unwrap_or_else(PoisonError::into_inner);
@@ -103,6 +110,7 @@ fn serve(
     inbox: mpsc::Receiver<Work>,
     cancelled: Arc<AtomicBool>,
     patience: Duration,
+    zoned: bool,
 ) {
     let Ok(mut handle) = runtime.block_on(connection.lock_handle()) else { return };
     let flag = cancelled.clone();
@@ -117,7 +125,7 @@ fn serve(
     };
     let _ = raw::lend(&mut handle, |db| {
         db.busy_handler(Some(keep_waiting))?;
-        order::register(db)?;
+        order::register(db, zoned)?;
         inbox.into_iter().for_each(|work| work(db));
         Ok(())
     });

@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 
 use engine_contract::value::calendar::SECOND;
 use engine_contract::value::parse;
-use engine_contract::{Literal, Result, Selection, Value};
-use engine_manifest::{Lookback, Marks};
+use engine_contract::{Error, Literal, Notes, Result, Selection, Shape, Type, Value, names};
+use engine_manifest::{Job, Lookback, Marks, SqlTemplate};
 
 use super::observer::{Observer, in_sql};
 use super::stored::Mark;
@@ -54,7 +54,7 @@ impl Timed<'_> {
         let marks = |last: i64, this: i64| Marks::new(&in_sql(link, last, true), &in_sql(link, this, true));
         let passing = |this: &Literal| {
             let marks = marks(last, this.micros().unwrap_or(candidate));
-            Ok(reads(&marks)?.map(|selection| (selection, marks.last_run)))
+            Ok((reads(&marks)?, marks.last_run))
         };
         let (mut safe, mut pending) = (candidate, Vec::new());
         if self.remembers
@@ -74,4 +74,21 @@ impl Timed<'_> {
         let marks = marks(last.saturating_sub(back), if observer.rereads { candidate } else { safe });
         Ok((marks, mark.moved_to(Literal::Instant(safe), pending)))
     }
+}
+
+/// A server may compare a number or a date with a time without a word, and then the job misses rows.
+pub(super) fn check_columns(job: &Job, shape: &Shape, notes: &Notes) -> Result<()> {
+    for name in job.from.templates().flat_map(SqlTemplate::compared_with_last_run) {
+        let at = names::position(name, shape.columns.iter().map(|column| column.name.as_str()));
+        let fix = format!("set `from.cursor: {name}`, and let the engine add the bounds");
+        match at.map(|at| shape.columns[at].ty) {
+            Some(Type::Int { .. } | Type::Decimal { .. } | Type::Numeric) => {
+                return Err(Error::new(format!("`{name}` holds numbers, and `last_run` is a time")).help(fix));
+            }
+            Some(Type::Date) => notes
+                .warn(format!("`{name}` holds dates, so a row that arrives on the day of a run can be missed; {fix}")),
+            _ => {}
+        }
+    }
+    Ok(())
 }

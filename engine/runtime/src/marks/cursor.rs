@@ -2,11 +2,12 @@
 
 use engine_contract::value::calendar::{self, DAY, SECOND};
 use engine_contract::{
-    Bound, Column, Compare, Error, Incremental, Literal, Mode, Notes, Result, Selection, Shape, Type,
+    Bound, Column, Compare, Error, Incremental, Literal, Mode, Notes, Order, Result, Selection, Shape, Type,
 };
 use engine_manifest::spec::DeletePolicy;
 use engine_manifest::{Job, Marks};
 
+use super::given::is_below;
 use super::observer::Observer;
 use super::stored::{Mark, Pending, RESET, Ties};
 use super::ties::Edges;
@@ -32,6 +33,8 @@ pub(super) struct Survey {
     /// The value to which the mark may move, or `Null`.
     safe: Literal,
     pending: Vec<Pending>,
+    /// If the mark is held back: the instant up to which the target will be complete.
+    pub horizon: Option<i64>,
     /// The source has given up its snapshot.
     pub stale: bool,
 }
@@ -61,8 +64,10 @@ impl Cursor<'_> {
         self.check_top(&candidate)?;
         let stale =
             candidate != Literal::Null && !(observer.source.has_one_writer() && observer.link.safety_lag.is_none());
-        let (mut safe, mut pending) = (candidate.clone(), Vec::new());
-        let passing = |value: &Literal| Ok(Some((up_to(Compare::AtMost, value)?, Literal::Null)));
+        let (mut safe, mut pending, mut horizon) = (candidate.clone(), Vec::new(), None);
+        let passing = |value: &Literal| Ok((Some(up_to(Compare::AtMost, value)?), Literal::Null));
+        // A source that was filled anew may not have reached the mark from before a refresh.
+        mark.pending.retain(|earlier| !(earlier.is_floor() && is_below(&candidate, &earlier.value)));
         if stale && let Some(held) = observer.hold(&passing, &candidate, Some(self.column), &mark.pending).await? {
             safe = held.settled.clone().unwrap_or(Literal::Null);
             // A transaction that has written may have brought stamps of its own.
@@ -82,10 +87,11 @@ impl Cursor<'_> {
             }
             if safe != candidate {
                 observer.report(&held, "the mark");
+                horizon = Some(held.horizon(self.appends() && (before.is_none() || candidate.micros().is_none())));
                 pending = held.pending;
             }
         }
-        Ok(Survey { mark, from_start, last_run, past, candidate, safe, pending, stale })
+        Ok(Survey { mark, from_start, last_run, past, candidate, safe, pending, horizon, stale })
     }
 
     /// The bound for the values that were stamped before an instant, in a column of whole seconds too.
@@ -135,7 +141,7 @@ impl Cursor<'_> {
             parts.push(self.part(&marks, vec![self.bound(Compare::Above, this)])?);
         }
         let keys = Some(self.part(&Marks::new(&lowest, &highest), Vec::new())?);
-        Ok(Plan { parts, edges, keys, from_start, next: Some(next), ..Plan::default() })
+        Ok(Plan { parts, edges, keys, from_start, order: Order::of(&candidate), next: Some(next), ..Plan::default() })
     }
 
     pub fn part(&self, marks: &Marks, bounds: Vec<Bound>) -> Result<Part> {
@@ -176,7 +182,10 @@ impl Cursor<'_> {
     pub fn extremes(&self) -> Result<(Literal, Literal)> {
         let nines = "9".repeat(38);
         Ok(match self.column.ty {
-            Type::Int { .. } => (Literal::Number(i64::MIN.to_string()), Literal::Number(u64::MAX.to_string())),
+            // Past the integers, so that arithmetic on them cannot overflow.
+            Type::Int { .. } => {
+                (Literal::Number((-1i128 << 64).to_string()), Literal::Number((1i128 << 64).to_string()))
+            }
             Type::Decimal { .. } | Type::Numeric | Type::Float64 => {
                 (Literal::Number(format!("-{nines}")), Literal::Number(nines))
             }
@@ -188,8 +197,9 @@ impl Cursor<'_> {
             Type::Any => (Literal::Number(format!("-{nines}")), Literal::Text(char::MAX.into())),
             _ => {
                 let Column { name, native, .. } = self.column;
-                return Err(Error::new(format!("column `{name}` ({}) cannot be a cursor", native.name))
-                    .help("set `from.cursor` to a timestamp, a date, a number or a text that only grows"));
+                return Err(Error::new(format!("column `{name}` ({}) cannot be a cursor", native.name)).help(
+                    "set `from.cursor` to a timestamp, a date, an integer, a decimal or a text that only grows",
+                ));
             }
         })
     }

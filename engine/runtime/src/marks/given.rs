@@ -2,7 +2,7 @@
 
 use engine_contract::value::calendar::DAY;
 use engine_contract::value::parse;
-use engine_contract::{Compare, Error, Literal, Range, Result, Type, Value};
+use engine_contract::{Compare, Error, Literal, Order, Range, Result, Type, Value};
 use engine_manifest::{Lookback, Marks};
 
 use super::Plan;
@@ -43,8 +43,12 @@ impl Cursor<'_> {
             &Marks::new(&lowest, &highest),
             vec![self.bound(Compare::AtLeast, &start), self.bound(upper, &end)],
         )?];
+        // A row whose cursor has left the range has not vanished.
+        let keys =
+            self.job.to.mode.is_keyed().then(|| self.part(&Marks::new(&lowest, &highest), Vec::new())).transpose()?;
+        let order = Order::of(&start);
         let range = Some((self.column.name.clone(), Range { start, end, until, labels: None }));
-        Ok(Plan { parts, edges, range, redoes: true, next: mark, ..Plan::default() })
+        Ok(Plan { parts, edges, keys, order, range, redoes: true, next: mark, ..Plan::default() })
     }
 
     /// A value of the cursor that a user wrote. A time with no zone is in that of the source's zone-less columns.
@@ -109,7 +113,7 @@ impl Cursor<'_> {
     }
 }
 
-fn is_below(first: &Literal, second: &Literal) -> bool {
+pub(super) fn is_below(first: &Literal, second: &Literal) -> bool {
     match (first, second) {
         (Literal::Number(first), Literal::Number(second)) => match (first.parse::<i128>(), second.parse::<i128>()) {
             (Ok(first), Ok(second)) => first < second,

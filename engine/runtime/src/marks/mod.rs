@@ -10,13 +10,14 @@ mod stored;
 mod ties;
 mod windows;
 
+use engine_contract::value::calendar;
 use engine_contract::{
-    Error, ErrorKind, Incremental, Literal, Mode, Notes, Publish, Range, Result, Selection, Shape, Source,
+    Error, ErrorKind, Incremental, Literal, Mode, Notes, Order, Publish, Range, Result, Selection, Shape, Source,
 };
 use engine_manifest::{Job, Marks, OpenLink, Project, Role, SqlTemplate};
 
 use crate::columns::Columns;
-use crate::job::{Pass, Ready};
+use crate::job::{Found, Pass, Ready};
 use crate::sieve::Sifted;
 use crate::task::Step;
 pub(crate) use clock::Timed;
@@ -56,6 +57,8 @@ pub(crate) struct Plan {
     /// The target may have rows of that range, which have to go.
     pub redoes: bool,
     pub from_start: bool,
+    /// Of the cursor's values.
+    pub order: Order,
     pub next: Option<Mark>,
 }
 
@@ -73,25 +76,28 @@ pub(crate) fn previous(job: &Job, link: &OpenLink, stored: Option<&str>) -> Resu
 }
 
 fn observe<'a>(job: &Job, link: &'a OpenLink, source: &'a mut dyn Source, notes: &'a Notes) -> Result<Observer<'a>> {
-    Ok(Observer { source: incremental(source)?, link, notes, rereads: job.to.mode != Mode::Append })
+    Ok(Observer::new(incremental(source)?, link, notes, job.to.mode != Mode::Append))
 }
 
 impl<'a> Reading<'a> {
     pub async fn open(
         job: &'a Job,
         link: &'a OpenLink,
-        stored: Option<&str>,
+        found: &Found,
         source: &mut dyn Source,
         pass: &mut Pass<'_>,
     ) -> Result<Self> {
-        let previous = previous(job, link, stored)?;
-        let from_start = previous.is_none();
+        let (previous, restarts) = (previous(job, link, found.mark.as_deref()), pass.restarts());
+        let from_start = restarts || matches!(previous, Ok(None));
+        let previous = if restarts { previous.ok().flatten().map(Mark::restarted) } else { previous? };
         let mut mark =
             previous.unwrap_or_else(|| Mark::new(stored::fingerprint(job, &link.link.identity()), Literal::Null));
         // A cursor's type is not known yet, and NULL compares with any.
         let mut marks = Marks::new(&Literal::Null, &Literal::Null);
         if let Some(window) = &job.common.window {
-            marks = window_marks(window, link, 0, 1);
+            // A source that infers its types needs more values than the first window may have.
+            let last = if found.typed { 1 } else { window.holding(calendar::now()).max(1) };
+            marks = window_marks(window, link, 0, last);
         } else if job.from.cursor.is_none() && job.templates().any(|sql| sql.uses_last_run() || sql.uses_this_run()) {
             let (from, ready_since) = (&job.from, pass.start.ready_since);
             let timed = Timed {
@@ -102,6 +108,7 @@ impl<'a> Reading<'a> {
             };
             let mut observer = observe(job, link, source, &pass.notes)?;
             (marks, mark) = timed.marks(&mut observer, mark, &|marks| from.selection(marks).map(Some)).await?;
+            pass.course.stop_at(mark.horizon());
         }
         Ok(Self { job, link, from_start, mark, marks })
     }
@@ -131,9 +138,13 @@ impl<'a> Reading<'a> {
             if !plan.parts.is_empty() {
                 begin_again(source, &described, shape, typed).await?;
             }
+            if from_start {
+                slices.warn_of_nulls(incremental(source)?, &plan, notes).await?;
+            }
             return Ok(plan);
         }
         let Some(column) = &columns.cursor else {
+            clock::check_columns(job, shape, notes)?;
             let part =
                 |marks: Marks| Ok::<_, Error>(Part { selection: job.from.selection(&marks)?, marks, check: None });
             let all = Marks::new(&Literal::Instant(i64::MIN), &Literal::Instant(i64::MAX));
@@ -152,6 +163,7 @@ impl<'a> Reading<'a> {
             return cursor.backfill(&mut observer, (!from_start).then_some(mark), from, to).await;
         }
         let survey = cursor.survey(&mut observer, mark, from_start).await?;
+        pass.course.stop_at(survey.horizon);
         if survey.stale {
             begin_again(source, &described, shape, typed).await?;
         }

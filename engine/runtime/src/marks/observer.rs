@@ -3,13 +3,15 @@
 //! Why it is safe: a candidate is taken first, then the open transactions are listed, and the snapshot comes last. A row
 //! at or below the candidate belongs to a transaction that had ended, and is in the snapshot, or to one that is listed.
 
-use engine_contract::value::calendar::SECOND;
+use engine_contract::value::calendar::{DAY, SECOND};
 use engine_contract::{Column, Error, Incremental, Literal, Notes, Result, Selection, Watch, Writer};
 use engine_manifest::OpenLink;
 
 use super::stored::Pending;
 
 const MOST_PENDING: usize = 8;
+/// A transaction that has written to the table may have given its rows any stamp this old.
+const RECENT: i64 = 2 * DAY;
 /// Clocks change on a multiple of this, and go back by at most four of them.
 const HALF_HOUR: i64 = 1800 * SECOND;
 const INSTANTS_A_QUERY: usize = 500;
@@ -20,10 +22,12 @@ pub(crate) struct Observer<'a> {
     pub notes: &'a Notes,
     /// The job can load a row now and again later. Otherwise it leaves recent rows for the next run.
     pub rereads: bool,
+    /// The statements of a `sql` job.
+    pub script: String,
 }
 
 /// What a job reads if its mark moves to this value, and `last_run` in that SQL.
-pub(crate) type Passing<'a> = &'a (dyn Fn(&Literal) -> Result<Option<(Selection, Literal)>> + Sync);
+pub(crate) type Passing<'a> = &'a (dyn Fn(&Literal) -> Result<(Option<Selection>, Literal)> + Sync);
 
 /// Why a candidate cannot become the mark yet.
 pub(super) struct Held {
@@ -33,9 +37,30 @@ pub(super) struct Held {
     pub writers: Vec<Writer>,
     /// The instant before which the source's clock can stamp no further row, if that is known.
     pub before: Option<i64>,
+    /// When `settled` was the highest value.
+    settled_at: Option<i64>,
+    now: i64,
 }
 
-impl Observer<'_> {
+impl Held {
+    /// The instant before which no stamp can join the committed rows.
+    pub fn quiet_before(&self) -> Option<i64> {
+        let writing = self.writers.iter().any(|writer| writer.writing);
+        self.before.map(|before| if writing { before.min(self.now - RECENT) } else { before })
+    }
+
+    /// The instant up to which the target is complete. A job that leaves committed rows out knows less.
+    pub fn horizon(&self, leaves_rows: bool) -> i64 {
+        let quiet = (!leaves_rows).then(|| self.quiet_before().unwrap_or(self.now - RECENT));
+        quiet.max(self.settled_at).unwrap_or(i64::MIN)
+    }
+}
+
+impl<'a> Observer<'a> {
+    pub fn new(source: &'a mut dyn Incremental, link: &'a OpenLink, notes: &'a Notes, rereads: bool) -> Self {
+        Self { source, link, notes, rereads, script: String::new() }
+    }
+
     /// What the clocks of the source's zone-less columns show at these instants.
     pub async fn raw_walls(&mut self, instants: &[i64]) -> Result<Vec<i64>> {
         if let Some(zone) = &self.link.timezone {
@@ -71,11 +96,9 @@ impl Observer<'_> {
         cursor: Option<&Column>,
         among: Option<&[String]>,
     ) -> Result<engine_contract::Writers> {
-        let passing = passing(value)?;
-        let marks = passing.as_ref().filter(|(_, last)| *last != Literal::Null).map(|(_, last)| (last, value));
-        self.source
-            .writers(Watch { selection: passing.as_ref().map(|(selection, _)| selection), cursor, marks, among })
-            .await
+        let (selection, last) = passing(value)?;
+        let marks = (last != Literal::Null).then_some((&last, value));
+        self.source.writers(Watch { selection: selection.as_ref(), script: &self.script, cursor, marks, among }).await
     }
 
     /// Whether none of these transactions can still commit a row up to `value`.
@@ -135,6 +158,8 @@ impl Observer<'_> {
         let before = found.open.iter().try_fold(aged, |before, writer| Some(before.min(writer.began?)));
         Ok(Some(Held {
             settled: earlier[..passed].last().map(|earlier| earlier.value.clone()),
+            settled_at: earlier[..passed].last().map(|earlier| earlier.seen_at),
+            now,
             pending,
             writers: found.open,
             before,

@@ -1,7 +1,9 @@
 //! Turns the windows of a pass into reads of the source, and into a range of the target.
 
 use engine_contract::value::calendar::DAY;
-use engine_contract::{Bound, Compare, Error, Literal, Mode, Range, Result, Selection, Shape, Type};
+use engine_contract::{
+    Bound, Compare, Error, Incremental, Literal, Mode, Notes, Range, Result, Selection, Shape, Type,
+};
 use engine_manifest::{Job, SqlTemplate, Window};
 
 use super::observer::Observer;
@@ -18,6 +20,18 @@ pub(super) struct Slices<'a> {
 }
 
 impl Slices<'_> {
+    pub async fn warn_of_nulls(&self, source: &mut dyn Incremental, plan: &Plan, notes: &Notes) -> Result<()> {
+        let Some(Part { selection, .. }) = plan.parts.first() else { return Ok(()) };
+        let Some(Bound { column, .. }) = selection.bounds.first() else { return Ok(()) };
+        if of_source(self.shape, "window.column", column)?.nullable {
+            let nulls = source.count(&Selection { bounds: vec![Bound::is_null(column)], ..selection.clone() }).await?;
+            if nulls > 0 {
+                notes.warn(format!("{nulls} row(s) have NULL in `{column}`, so no window loads them"));
+            }
+        }
+        Ok(())
+    }
+
     pub async fn plan(&self, observer: &mut Observer<'_>, course: &mut Course, mark: Mark) -> Result<Plan> {
         let Self { job, window, .. } = *self;
         let (written, link) = (window.column.as_deref().unwrap_or_default(), observer.link);
@@ -33,10 +47,10 @@ impl Slices<'_> {
             matches!(column.ty, Type::Timestamp { .. } | Type::Instant { .. } | Type::Text { .. } | Type::Any);
         if !(is_time || (column.ty == Type::Date && window.has_whole_days())) {
             return Err(Error::new(format!(
-                "column `{}` ({}) cannot place a row in a window of this length",
+                "the values of column `{}` ({}) cannot place a row in a window of this length",
                 column.name, column.native.name
             ))
-            .help("set `window.column` to a timestamp, or to a date if the windows are whole days"));
+            .help("set `window.column` to times, or to dates if the windows are whole days; convert epoch numbers in `from.query`"));
         }
         let day = |number: i64| Literal::Date(window.zone.wall(window.edge(number)).div_euclid(DAY) as i32);
         let select = |first: i64, last: i64, start: &Literal, end: &Literal| {

@@ -38,6 +38,13 @@ pub(super) struct Pending {
     pub writers: Vec<String>,
 }
 
+impl Pending {
+    /// It stands for the mark from before a refresh.
+    pub fn is_floor(&self) -> bool {
+        self.seen_at == i64::MIN
+    }
+}
+
 /// The loaded rows whose cursor equals the mark.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(super) struct Ties {
@@ -57,6 +64,18 @@ impl Mark {
     /// The mark that follows this one.
     pub(super) fn moved_to(&self, last_run: Literal, pending: Vec<Pending>) -> Self {
         Self { pending, ..Self::new(self.fingerprint.clone(), last_run) }
+    }
+
+    /// For a load from the beginning, which can still rely on what this mark had passed.
+    pub(super) fn restarted(self) -> Self {
+        let passed = self.last().cloned().or(self.done.0.last().map(|(_, end)| Literal::Instant(*end)));
+        let floor = passed.map(|value| Pending { value, seen_at: i64::MIN, writers: Vec::new() });
+        self.moved_to(Literal::Null, floor.into_iter().chain(self.pending.clone()).collect())
+    }
+
+    /// For a mark on the clock that is held back: the instant up to which the target is complete.
+    pub fn horizon(&self) -> Option<i64> {
+        self.last_run.micros().filter(|_| !self.pending.is_empty()).map(|micros| micros + 1)
     }
 
     /// `None` until a run has met a row that it could pass.

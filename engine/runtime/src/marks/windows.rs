@@ -4,7 +4,6 @@
 
 use std::ops::Range as Numbers;
 
-use engine_contract::value::calendar::DAY;
 use engine_contract::{Error, Literal, Result, Selection};
 use engine_manifest::{Common, Marks, OpenLink, Role, Window, WindowMarks};
 
@@ -16,8 +15,6 @@ const MOST_ONE_BY_ONE: i64 = 32;
 const RUNS: i64 = 8;
 /// Of windows that each need a query of their own.
 const LONGEST_RUN: i64 = 500;
-/// A transaction that has written to the table may have given its rows any stamp this old.
-const RECENT: i64 = 2 * DAY;
 
 /// How far a job has come through its windows in this run.
 #[derive(Default)]
@@ -44,6 +41,11 @@ struct Current {
 impl Course {
     pub fn new(horizon: Option<i64>, at_once: bool) -> Self {
         Self { horizon, at_once, ..Self::default() }
+    }
+
+    /// The job's target may lack rows from this instant on.
+    pub fn stop_at(&mut self, instant: Option<i64>) {
+        self.horizon = self.horizon.into_iter().chain(instant).min();
     }
 
     pub fn has_more(&self) -> bool {
@@ -173,21 +175,27 @@ impl Windows<'_> {
             let last = window.holding(now.min(*end));
             return Ok((last, last));
         }
-        let last = window.holding((now - window.delay).min(horizon.unwrap_or(now))).max(0);
+        let [last, ended] =
+            [horizon.unwrap_or(now), now].map(|end| window.holding(end.min(now - window.delay).max(window.edge(0))));
+        if !self.due(window.edge(last), window.edge(ended)).is_empty() {
+            let from = window.shown(window.edge(last));
+            observer
+                .notes
+                .warn(format!("the windows from {from} wait until the jobs that it depends on have their rows"));
+        }
         let Some(first) = self.due(start, window.edge(last)).0.first().map(|(start, _)| window.holding(*start)) else {
             return Ok((last, last));
         };
         let passing = |edge: &Literal| {
-            Ok(reads(first, edge.micros().map_or(last, |edge| window.holding(edge)))?.map(|read| (read, Literal::Null)))
+            let read = reads(first, edge.micros().map_or(last, |edge| window.holding(edge)))?;
+            let since = if read.is_some() { Literal::Null } else { Literal::Instant(window.edge(first)) };
+            Ok((read, since))
         };
         let earlier = std::mem::take(&mut self.mark.pending);
         let Some(held) = observer.hold(&passing, &Literal::Instant(window.edge(last)), None, &earlier).await? else {
             return Ok((last, last));
         };
-        let before = held.before.map(|before| {
-            if held.writers.iter().any(|writer| writer.writing) { before.min(now - RECENT) } else { before }
-        });
-        let known = before.max(held.settled.as_ref().and_then(Literal::micros));
+        let known = held.quiet_before().max(held.settled.as_ref().and_then(Literal::micros));
         let mut safe = known.map_or(first, |instant| window.holding(instant)).clamp(first, last);
         // A source that cannot say when a transaction began can say which rows it has written.
         let (mut unsafe_from, writers) = (last, Vec::from_iter(held.writers.iter().map(|writer| writer.id.clone())));

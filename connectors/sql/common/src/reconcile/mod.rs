@@ -15,6 +15,8 @@ pub use removal::Child;
 
 /// The alias of the incoming rows in every statement. The table goes by its own name.
 pub const NEW: &str = "_engine_new";
+/// The alias of the table where it is only looked up by key.
+const OLD: &str = "_engine_old";
 const KEYS_SHOWN: usize = 5;
 
 /// The connection that holds the transaction.
@@ -27,10 +29,20 @@ pub trait Desk: Send {
 
     /// Makes a table from a query, perhaps indexed on a column. It lasts until the publish. Returns its name in SQL.
     async fn scratch(&mut self, name: &str, query: &str, index: Option<&str>) -> Result<String>;
+
+    /// The same for an empty table like the stage.
+    async fn twin(&mut self, name: &str, stage: &str) -> Result<String> {
+        self.scratch(name, &format!("SELECT * FROM {stage} AS {NEW} LIMIT 0"), None).await
+    }
 }
 
 /// Where the databases' statements differ.
 pub trait Grammar: Dialect {
+    /// The table, in a form in which a key is found quickly.
+    fn lookup(&self, table: &str) -> String {
+        table.into()
+    }
+
     /// What follows INSERT and UPDATE, so that the table drops no row in silence.
     fn on_conflict(&self) -> &str {
         ""
@@ -130,7 +142,7 @@ impl Reconcile<'_> {
             sealed.unmatched = self.report_unmatched(desk).await?;
         }
         let changes = match history {
-            Some(_) => desk.scratch("changes", &format!("SELECT * FROM {} AS {NEW} LIMIT 0", self.stage), None).await?,
+            Some(_) => desk.twin("changes", self.stage).await?,
             None => String::new(),
         };
         let inserted = match self.load.careful {
@@ -171,7 +183,11 @@ impl Reconcile<'_> {
     }
 
     fn is_new(&self) -> String {
-        format!("NOT EXISTS (SELECT 1 FROM {} WHERE {})", self.table, self.same_key(self.table, NEW))
+        format!("NOT EXISTS (SELECT 1 FROM {} WHERE {})", self.old(), self.same_key(OLD, NEW))
+    }
+
+    fn old(&self) -> String {
+        format!("{} AS {OLD}", self.grammar.lookup(self.table))
     }
 
     fn names(&self) -> String {

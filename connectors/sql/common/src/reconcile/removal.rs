@@ -65,8 +65,9 @@ impl Reconcile<'_> {
         let statement = match self.tombstone() {
             Some(slot) => {
                 let now = grammar.stamp(slot, &load.now);
-                let end =
-                    load.history.map_or(now.clone(), |history| self.after_beginning(self.slot(history.from), &now));
+                let end = load
+                    .history
+                    .map_or(now.clone(), |history| self.after_beginning(table, self.slot(history.from), &now));
                 grammar.update(table, None, &[(slot, end)], &leaving)
             }
             None => {

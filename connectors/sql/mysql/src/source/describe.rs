@@ -1,6 +1,8 @@
 //! Finds the columns of a table in the catalog, and those of a query in its result's metadata.
 
-use engine_contract::{Result, Selection, Shape, TableName};
+use std::collections::HashMap;
+
+use engine_contract::{Relation, Result, Selection, Shape, TableName};
 use engine_sql::Dialect;
 use mysql_async::consts::{ColumnFlags, ColumnType};
 use mysql_async::prelude::Queryable;
@@ -12,6 +14,9 @@ use crate::pool::Pool;
 use crate::sql_type::{SqlType, TableColumn};
 
 const BINARY_CHARSET: u16 = 63;
+
+/// For those of a query's columns that a table stores: the table, and their name there.
+pub type Origins = HashMap<String, (TableName, String)>;
 
 /// Fixes the snapshot too. Opening the table inside it holds off any DDL until the source is closed.
 pub async fn table(reading: &mut Reading, table: &TableName) -> Result<Shape> {
@@ -36,7 +41,12 @@ pub async fn table(reading: &mut Reading, table: &TableName) -> Result<Shape> {
     Ok(Shape { columns, key, reused_id: None, bytes })
 }
 
-pub async fn query(pool: &Pool, dialect: &MySqlDialect, sql_mode: &str, selection: &Selection) -> Result<Shape> {
+pub async fn query(
+    pool: &Pool,
+    dialect: &MySqlDialect,
+    sql_mode: &str,
+    selection: &Selection,
+) -> Result<(Shape, Origins)> {
     let sql = format!("{} LIMIT 0", statement::select(dialect, "*", selection, None)?);
     let mut session = pool.session().await?;
     let database = pool.options.database.as_ref().map(|database| format!("; USE {}", name(database)));
@@ -45,8 +55,23 @@ pub async fn query(pool: &Pool, dialect: &MySqlDialect, sql_mode: &str, selectio
     // The server's word on NULLs is not to be trusted across outer joins and rollups.
     let columns = result.columns_ref().iter().map(|column| type_of(column).column(&column.name_str(), true)).collect();
     result.drop_result().await.map_err(Failure::from)?;
+    let mut origins = Origins::new();
+    // Around a subquery, the server no longer tells where a column comes from.
+    if let Relation::Query(query) = &selection.relation
+        && let Ok(prepared) = session.connection.prep(engine_sql::render(dialect, query)?).await
+    {
+        for column in prepared
+            .columns()
+            .iter()
+            .filter(|column| !column.schema_ref().is_empty() && !column.org_table_ref().is_empty())
+        {
+            let table = TableName { schema: Some(column.schema_str().into()), name: column.org_table_str().into() };
+            origins.insert(column.name_str().into(), (table, column.org_name_str().into()));
+        }
+        session.connection.close(prepared).await.map_err(Failure::from)?;
+    }
     pool.sessions.put(session);
-    Ok(Shape { columns, ..Shape::default() })
+    Ok((Shape { columns, ..Shape::default() }, origins))
 }
 
 fn type_of(column: &mysql_async::Column) -> SqlType {

@@ -22,6 +22,7 @@ use sqlx::mysql::MySqlConnection;
 use sqlx::{AssertSqlSafe, Either, Executor, Row};
 
 use self::decode::{Decoder, Wire, cell};
+pub use self::statement::admit_all;
 use crate::dialect::{MySqlDialect, TIMESTAMP_RANGE, ZONE, Zone, name, set_zone};
 use crate::error::{Failure, Outcome};
 use crate::pool::{Pool, Seat};
@@ -108,11 +109,12 @@ pub struct MySqlSource {
     notes: Notes,
     reading: Option<Reading>,
     shape: Shape,
+    origins: describe::Origins,
 }
 
 impl MySqlSource {
     pub fn new(pool: &Arc<Pool>, notes: Notes) -> Self {
-        Self { pool: pool.clone(), notes, reading: None, shape: Shape::default() }
+        Self { pool: pool.clone(), notes, reading: None, shape: Shape::default(), origins: Default::default() }
     }
 
     async fn take(&mut self) -> Result<Reading> {
@@ -172,7 +174,8 @@ impl Source for MySqlSource {
                 let (dialect, sql_mode) = (reading.dialect, reading.sql_mode.clone());
                 reading.leave_snapshot().await?;
                 self.pool.readings.put(reading);
-                let shape = describe::query(&self.pool, &dialect, &sql_mode, selection).await?;
+                let shape;
+                (shape, self.origins) = describe::query(&self.pool, &dialect, &sql_mode, selection).await?;
                 self.reading().await?.snapshot().await?;
                 shape
             }
@@ -216,6 +219,12 @@ impl Incremental for MySqlSource {
     async fn clock(&mut self) -> Result<Clock> {
         let sql = format!("SELECT TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6)), {ZONE}");
         let clock = self.reading().await?.record(sql).await?;
+        if self.pool.spec.timezone.as_ref().is_some_and(|zone| zone.has_seasons() && zone.name() != clock.get(2)) {
+            self.notes.warn(
+                "the server lacks the link's time zone, so SQL sees TIMESTAMP values of the other season an hour off; \
+                 load its zone tables with `mysql_tzinfo_to_sql`",
+            );
+        }
         Ok(Clock { now: clock.number(0), offset: clock.number(1) as i32 })
     }
 
@@ -233,10 +242,10 @@ impl Incremental for MySqlSource {
         if let Some(selection) = watch.selection.filter(|_| self.shape.columns.is_empty()) {
             self.begin(selection, true).await?;
         }
-        let shape = self.shape.clone();
+        let (shape, origins) = (self.shape.clone(), self.origins.clone());
         let reading = self.reading().await?;
         reading.leave_snapshot().await?;
-        writers::look(reading, &shape, watch).await
+        writers::look(reading, &shape, &origins, watch).await
     }
 
     async fn top(&mut self, selection: &Selection, column: &Column) -> Result<Literal> {

@@ -1,6 +1,6 @@
 //! Builds the SELECT for a selection, mending what MySQL would do differently from what the selection says.
 
-use engine_contract::value::calendar::{DAY, SECOND};
+use engine_contract::value::calendar::{DAY, FIRST_MICROS, SECOND};
 use engine_contract::{Bound, Column, Compare, Literal, Relation, Result, Selection, Sql, SqlPart, Type, Value};
 use engine_sql::{joined, render};
 
@@ -35,12 +35,12 @@ pub fn transported(column: &Column) -> String {
 pub fn select(dialect: &MySqlDialect, expressions: &str, selection: &Selection, split: Option<&str>) -> Result<String> {
     let relation = match &selection.relation {
         Relation::Query(query) => {
-            let text = keep_order(render(dialect, &admit_zero_dates(query))?);
+            let text = keep_order(render(dialect, &admit_all(query))?);
             Relation::Query(Sql(vec![SqlPart::Text(text)]))
         }
         other => other.clone(),
     };
-    let mut plain = Selection { relation, filter: selection.filter.as_ref().map(admit_zero_dates), bounds: Vec::new() };
+    let mut plain = Selection { relation, filter: selection.filter.as_ref().map(admit_all), bounds: Vec::new() };
     let mut conditions = Vec::from_iter(split.map(String::from));
     for bound in &selection.bounds {
         match exact_bound(dialect, bound) {
@@ -116,8 +116,9 @@ pub fn bounded(selection: &Selection, last: &Literal, this: &Literal) -> Selecti
     Selection { relation, filter: selection.filter.as_ref().map(bound), bounds: selection.bounds.clone() }
 }
 
-/// No date lies below `0000-00-00`, so on a first run `x > << last_run >>` is turned into `x >= 0`.
-fn admit_zero_dates(sql: &Sql) -> Sql {
+/// No date lies below `0000-00-00`, so on a first run `x > << last_run >>` is turned into `x >= 0`. And MariaDB's
+/// `UNIX_TIMESTAMP` gives NULL before 1970, so the call is turned into a number.
+pub fn admit_all(sql: &Sql) -> Sql {
     let mut parts = sql.0.clone();
     parts.push(SqlPart::Text(String::new()));
     for at in 2..parts.len() {
@@ -126,6 +127,14 @@ fn admit_zero_dates(sql: &Sql) -> Sql {
         };
         let unquoted = before.strip_suffix('\'').zip(after.strip_prefix('\''));
         let (head, tail) = unquoted.unwrap_or((before, after));
+        let call = head.trim_end().strip_suffix('(').map(str::trim_end).unwrap_or_default();
+        if let Some(start) =
+            call.to_ascii_lowercase().strip_suffix("unix_timestamp").map(str::len).filter(|_| is_least(value))
+        {
+            (*before, *after) = (format!("{}(", &call[..start]), tail.into());
+            *value = Literal::Number((FIRST_MICROS / SECOND).to_string());
+            continue;
+        }
         let operand = head.trim_end().strip_suffix('>').or_else(|| head.trim_end().strip_suffix(">="));
         let operand = operand.filter(|operand| !operand.ends_with(['<', '=', '>', '-']));
         let arithmetic = tail.trim_start().starts_with(['+', '-']) && !tail.trim_start().starts_with("-- ");

@@ -17,6 +17,8 @@ const IN_ORDER: &str = "ORDER BY table_schema, table_name, constraint_name, ordi
 pub struct Table {
     pub columns: Vec<TableColumn>,
     pub uniques: Vec<Unique>,
+    /// The columns with which an index begins.
+    pub indexed: Vec<String>,
     /// The table's own foreign keys.
     pub references: Vec<Reference>,
     pub zone: Zone,
@@ -50,6 +52,12 @@ impl Table {
         Ok(Self {
             columns: columns.records.iter().map(TableColumn::new).collect(),
             uniques: uniques.records.chunk_by(|a, b| a.text(0) == b.text(0)).map(unique).collect(),
+            indexed: columns
+                .records
+                .iter()
+                .filter(|row| !row.text(4).is_empty())
+                .map(|row| row.text(0).into())
+                .collect(),
             references: Reference::all(&references.records),
             zone: zone.records.first().map(|zone| Zone::new(zone.number(0), zone.text(1))).unwrap_or_default(),
         })

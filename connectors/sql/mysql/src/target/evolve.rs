@@ -1,6 +1,6 @@
 //! Plans the ALTER TABLE with which a table follows its source's columns.
 
-use engine_contract::{Error, Load, Notes, Result, names};
+use engine_contract::{Error, Incoming, Load, Notes, Result, Type, names};
 
 use super::catalog::Table;
 use super::create;
@@ -31,7 +31,14 @@ pub async fn plan(
         let old = &table.columns[at];
         let plain = old.ty.labels.is_empty() && !matches!(old.ty.base.as_str(), "bit" | "year") && !old.generated;
         let wider = column.widens(old.ty.logical()).filter(|_| plain);
-        changes.push((at, wider.map(|ty| create::grown(&column.source, ty, session.server.mariadb)), column.loosened));
+        let wider = wider
+            .map(|ty| create::grown(&column.source, ty, session.server.mariadb))
+            .or_else(|| followed(column, &old.ty));
+        let wider = wider.map(|ty| match table.uniques.iter().find(|unique| unique.columns.contains(&old.name)) {
+            Some(unique) => indexable(ty, &old.ty, unique.columns.len()),
+            None => ty,
+        });
+        changes.push((at, wider.filter(|ty| ty.bare() != old.ty.bare() && !old.generated), column.loosened));
     }
     let (mut clauses, mut definition) = (Vec::new(), None);
     for (at, wider, loosened) in changes {
@@ -55,6 +62,33 @@ pub async fn plan(
         });
     }
     Ok((!clauses.is_empty()).then(|| format!("ALTER TABLE {} {}", place.quoted(), clauses.join(", "))))
+}
+
+/// The source's own type, where the column had its old one and the new one holds all of that.
+fn followed(column: &Incoming, old: &SqlType) -> Option<SqlType> {
+    let new = SqlType::of_column(&column.source).filter(|_| column.was.as_ref() == Some(&old.bare()))?;
+    let room = |ty: &SqlType| ty.capacity().or(ty.size(0).map(u64::from));
+    let holds = match (old.base.as_str(), old.logical()) {
+        ("enum" | "set", _) => {
+            new.base == old.base && new.has_exact_labels() && old.labels.iter().all(|label| new.labels.contains(label))
+        }
+        ("bit", _) => new.base == "bit" && room(&new) > room(old),
+        // BINARY would pad the stored values.
+        (_, ty @ (Type::Text { max_chars: None } | Type::Bytes)) => {
+            new.logical() == ty && new.base != "binary" && room(&new) > room(old)
+        }
+        _ => false,
+    };
+    holds.then_some(new)
+}
+
+/// `ty`, cut to its share of an index of `parts` columns.
+fn indexable(ty: SqlType, old: &SqlType, parts: usize) -> SqlType {
+    let most = (create::KEY_BYTES / parts as u32 / create::unit(old)).max(old.size(0).unwrap_or(0));
+    match ty.capacity().is_some() || (ty.base.starts_with("var") && ty.size(0) > Some(most)) {
+        true => SqlType::new(if ty.is_text() { "varchar" } else { "varbinary" }, &[most]),
+        false => ty,
+    }
 }
 
 /// The table's own character set may be narrower.

@@ -9,7 +9,7 @@ use engine_sql::{SeenKeys, missing_key, region};
 
 use super::catalog::{Reference, Table};
 use super::field::field;
-use super::merge::{Merge, copy_winners, has_repeats};
+use super::merge::{Merge, copy_winners, has_repeats, ranking};
 use super::new_table::raw_name;
 use super::place::Place;
 use super::reconciled::Reconciled;
@@ -18,7 +18,6 @@ use super::{evolve, load};
 use crate::dialect::name;
 use crate::error::{Failure, code};
 use crate::session::Session;
-use crate::sql_type::SqlType;
 
 enum Way {
     /// Rows are inserted as they come.
@@ -37,11 +36,14 @@ pub struct Existing {
     mode: Mode,
     /// The condition for the rows that `replace` removes.
     region: String,
-    cursor: Option<usize>,
+    /// What sorts the rows of one key.
+    cursor: Option<String>,
     /// The foreign keys that are checked at the end, because statements ran without the server's own check.
     unchecked: Vec<Reference>,
     /// The table points to itself, and its rows may come in any order.
     looped: bool,
+    /// An index of the table begins with a column of the key.
+    indexed: bool,
     /// No column that the table stores is left out.
     whole_rows: bool,
     /// A column that is left out has no default. Only a trigger can fill it.
@@ -141,22 +143,20 @@ impl Existing {
         let loaded = |name: &String| sink.columns.iter().any(|slot| slot.name == *name);
         let left_out: Vec<_> =
             table.columns.iter().filter(|column| !column.generated && !loaded(&column.name)).collect();
-        let lenient = |at: &usize| {
-            let collation = SqlType::of_column(&load.columns[*at].source).map(|ty| ty.collation.unwrap_or_default());
-            collation.is_some_and(|collation| collation.ends_with("_ci"))
-        };
+        let indexed = sink.keys().any(|slot| table.indexed.contains(&slot.name));
         let mut route = Self {
             way: Way::Direct,
             reconciled: None,
             mode,
             region,
-            cursor: cursor.filter(|_| !key_is_unique),
+            cursor: cursor.filter(|_| !key_is_unique).map(|at| ranking(&sink, at, load.order)),
             unchecked,
             // To find the rows that break a foreign key, the server has to check each.
             looped: looped && load.careful.is_none(),
+            indexed,
             whole_rows: left_out.is_empty(),
             lacks_required: left_out.iter().any(|column| column.required),
-            exact_keys: !load.key.iter().any(lenient),
+            exact_keys: load.has_exact_key(),
             winners: place.beside(&raw_name(stage)),
             target: Arc::new(sink),
         };
@@ -195,8 +195,16 @@ impl Existing {
                     keys = Some((Arc::new(twin), 0));
                 }
                 let (prefix, scratch) = (stage.table.clone(), Vec::new());
-                route.reconciled =
-                    Some(Reconciled { load: load.clone(), written, children, alter, keys, prefix, scratch });
+                route.reconciled = Some(Reconciled {
+                    load: load.clone(),
+                    written,
+                    children,
+                    indexed: route.indexed,
+                    alter,
+                    keys,
+                    prefix,
+                    scratch,
+                });
             }
             Way::Staged(_) => {}
             _ => route.begin(session, &route.region).await?,
@@ -254,6 +262,9 @@ impl Existing {
             Way::Unstaged(_, seen) => Sealed::of(seen.as_ref().map_or(rows, SeenKeys::count)),
             Way::Staged(stage) => {
                 let (stage, rows) = self.settle(session, stage, rows).await?;
+                if !self.indexed && stage.key_index.is_none() && stage.can_index_key() {
+                    session.run(&format!("ALTER TABLE {} ADD INDEX ({})", stage.table, stage.key_list())).await?;
+                }
                 if self.mode.is_keyed() && self.exact_keys {
                     Merge { stage: &stage, target: &self.target }.refuse_respelling(session).await?;
                 }
@@ -273,9 +284,10 @@ impl Existing {
 
     /// A table with each key once, and its rows.
     async fn settle(&self, session: &mut Session, stage: &Sink, rows: u64) -> Result<(Sink, u64)> {
-        let repeats =
-            !stage.key.is_empty() && stage.key_index.is_none() && has_repeats(session, stage, self.cursor).await?;
-        let Some(cursor) = self.cursor.filter(|_| repeats) else { return Ok((stage.clone(), rows)) };
+        let repeats = !stage.key.is_empty()
+            && stage.key_index.is_none()
+            && has_repeats(session, stage, self.cursor.as_deref()).await?;
+        let Some(cursor) = self.cursor.as_ref().filter(|_| repeats) else { return Ok((stage.clone(), rows)) };
         let winners = stage.twin(self.winners.clone(), true);
         session.run(&format!("CREATE TEMPORARY TABLE {}", winners.definition())).await?;
         copy_winners(session, stage, &winners, cursor).await.map(|rows| (winners, rows))
@@ -295,7 +307,7 @@ impl Existing {
                 session.run(&format!("{}; {}", self.delete("TRUE"), merge.insert_all())).await.map_err(explain)
             }
             Err(failure) => Err(explain(failure)),
-            Ok(()) => merge.insert_missing(session).await.map_err(explain),
+            Ok(()) => merge.insert_missing(session, self.indexed).await.map_err(explain),
         }
     }
 

@@ -1,7 +1,7 @@
 //! The statements that settle repeated keys in a staging table, and move its rows into the destination.
 
-use engine_contract::{Error, Result, Type};
-use engine_sql::{joined, repeated_key};
+use engine_contract::{Error, Order, Result, Type};
+use engine_sql::{Dialect, equated_keys, joined, repeated_key};
 
 use super::sink::{Sink, Slot, spelling};
 use crate::dialect::name;
@@ -22,19 +22,24 @@ fn digest<'a>(columns: impl Iterator<Item = &'a Slot>) -> String {
     format!("SHA2(CONCAT_WS(',', {parts}), 256)")
 }
 
+/// The expression that sorts a column of the sink as the source's cursor.
+pub fn ranking(sink: &Sink, cursor: usize, order: Order) -> String {
+    let Slot { name: column, ty, .. } = &sink.columns[cursor];
+    sink.dialect().ordered(&name(column), ty.logical(), order)
+}
+
 /// Whether any key comes twice. Fails unless `cursor` picks one row for each such key.
-pub async fn has_repeats(session: &mut Session, stage: &Sink, cursor: Option<usize>) -> Result<bool> {
+pub async fn has_repeats(session: &mut Session, stage: &Sink, cursor: Option<&str>) -> Result<bool> {
     let (table, key) = (&stage.table, stage.key_list());
     let sql = format!("SELECT {key} FROM {table} GROUP BY {key} HAVING COUNT(*) > 1 LIMIT 1");
     let Some(repeated) = session.record(&sql).await? else { return Ok(false) };
     let Some(cursor) = cursor else { return Err(repeated_key(&name_key(stage, &repeated), false)) };
     let sql = format!(
         "SELECT {key}, COUNT(DISTINCT _engine_key) FROM (SELECT {key}, {} AS _engine_key, {} AS _engine_row, \
-         RANK() OVER (PARTITION BY {key} ORDER BY {} DESC) AS _engine_rank FROM {table}) ranked GROUP BY {key} \
+         RANK() OVER (PARTITION BY {key} ORDER BY {cursor} DESC) AS _engine_rank FROM {table}) ranked GROUP BY {key} \
          HAVING COUNT(DISTINCT _engine_key) > 1 OR COUNT(DISTINCT IF(_engine_rank = 1, _engine_row, NULL)) > 1 LIMIT 1",
         digest(stage.keys()),
         digest(stage.columns.iter()),
-        name(&stage.columns[cursor].name),
     );
     match session.record(&sql).await? {
         None => Ok(true),
@@ -44,13 +49,12 @@ pub async fn has_repeats(session: &mut Session, stage: &Sink, cursor: Option<usi
 }
 
 fn equated(key: &str) -> Error {
-    Error::new(format!("two keys that differ are one key in the target's collation: {key}"))
-        .help("give the key's columns a binary NO PAD collation, or make the keys alike with `from.query`")
+    equated_keys(key, "a binary NO PAD collation")
 }
 
 /// Copies the row with the highest cursor for each key, and counts them.
-pub async fn copy_winners(session: &mut Session, from: &Sink, into: &Sink, cursor: usize) -> Result<u64> {
-    let (list, key, cursor) = (from.list(), from.key_list(), name(&from.columns[cursor].name));
+pub async fn copy_winners(session: &mut Session, from: &Sink, into: &Sink, cursor: &str) -> Result<u64> {
+    let (list, key) = (from.list(), from.key_list());
     let sql = format!(
         "INSERT INTO {} ({list}) SELECT {list} FROM (SELECT {list}, \
          ROW_NUMBER() OVER (PARTITION BY {key} ORDER BY {cursor} DESC) AS _engine_rank FROM {}) ranked \
@@ -59,6 +63,11 @@ pub async fn copy_winners(session: &mut Session, from: &Sink, into: &Sink, curso
     );
     let [copied] = session.last(&sql).await.map_err(|failure| into.explain(failure))?;
     Ok(copied.affected)
+}
+
+/// A table with no index on the key would be scanned for each row. A subquery with a LIMIT is copied once, and indexed.
+pub fn lookup(table: &str, columns: &str, indexed: bool) -> String {
+    if indexed { table.into() } else { format!("(SELECT {columns} FROM {table} LIMIT {})", u64::MAX) }
 }
 
 /// A staging table `s` with each key once, and the destination.
@@ -102,8 +111,8 @@ impl Merge<'_> {
         session.run(&format!("UPDATE {stage} s JOIN {target} t ON {same} SET {set}")).await
     }
 
-    pub async fn insert_missing(&self, session: &mut Session) -> Outcome<()> {
-        let (target, same) = (&self.target.table, self.same_key("t"));
+    pub async fn insert_missing(&self, session: &mut Session, indexed: bool) -> Outcome<()> {
+        let (target, same) = (lookup(&self.target.table, &self.stage.key_list(), indexed), self.same_key("t"));
         let missing = format!("WHERE NOT EXISTS (SELECT 1 FROM {target} t WHERE {same})");
         session.run(&format!("{} {missing}", self.insert_all())).await
     }

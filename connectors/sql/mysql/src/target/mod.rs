@@ -71,6 +71,7 @@ struct MySqlTarget {
     careful: bool,
     /// A job's own statements ran, and may have changed the session.
     soiled: bool,
+    committed: bool,
     notes: Notes,
     neighbours: Vec<String>,
     /// The name of this run's staging table.
@@ -108,6 +109,7 @@ pub async fn claim(pool: &Arc<Pool>, claim: &Claim, notes: Notes) -> Result<Clai
     };
     let (neighbours, voided) = (others(&valid), others(&void));
     let unique = stable_hash(&[&claim.state_id, &claim.run_id, &format!("{} {:?}", state.epoch, SystemTime::now())]);
+    let address = place.to_string();
     let target = MySqlTarget {
         pool: pool.clone(),
         holder: session.id,
@@ -118,6 +120,7 @@ pub async fn claim(pool: &Arc<Pool>, claim: &Claim, notes: Notes) -> Result<Clai
         exists: exists || claim.nominal,
         careful: false,
         soiled: false,
+        committed: false,
         notes,
         neighbours: neighbours.clone(),
         voided,
@@ -127,6 +130,7 @@ pub async fn claim(pool: &Arc<Pool>, claim: &Claim, notes: Notes) -> Result<Clai
     let mark = valid.into_iter().find_map(|mark| mark.document);
     Ok(Claimed {
         target: Box::new(target),
+        address,
         mark,
         neighbours,
         typed: exists,
@@ -241,9 +245,13 @@ impl Target for MySqlTarget {
     async fn execute(&mut self, scripts: &[Sql]) -> Result<u64> {
         let mut session = self.take()?;
         self.soiled = true;
-        let rows = script::run(&mut session, &self.pool, scripts, &self.notes).await?;
+        let rows = script::run(&mut session, &self.pool, scripts, &mut self.committed, &self.notes).await?;
         self.session = Some(session);
         Ok(rows)
+    }
+
+    fn has_committed(&self) -> bool {
+        self.committed
     }
 
     async fn publish(&mut self, publish: &Publish) -> Result<()> {

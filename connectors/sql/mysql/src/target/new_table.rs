@@ -5,16 +5,18 @@ use std::sync::Arc;
 use engine_contract::{Error, Load, Prepared, Result};
 
 use super::field::field;
-use super::merge::{Merge, copy_winners, has_repeats};
+use super::merge::{Merge, copy_winners, has_repeats, ranking};
 use super::place::Place;
 use super::sink::{Sink, Slot};
 use super::{create, state};
 use crate::session::Session;
 
+const ANALYZED_ROWS: u64 = 500;
+
 pub struct NewTable {
     table: Arc<Sink>,
     /// Where rows go first if a cursor has to choose among those with one key, and that cursor.
-    unsettled: Option<(Arc<Sink>, usize)>,
+    unsettled: Option<(Arc<Sink>, String)>,
 }
 
 /// The name of the table for unsettled rows.
@@ -34,7 +36,10 @@ impl NewTable {
         let table = Sink { table: place.beside(stage), columns, key: load.primary_key(), key_index, offset: None };
         let cursor = load.cursor.filter(|_| !load.key.is_empty() && !load.key_is_unique);
         let unsettled = cursor.map(|cursor| {
-            (Arc::new(Sink { key: load.key.clone(), ..table.twin(place.beside(&raw_name(stage)), false) }), cursor)
+            (
+                Arc::new(Sink { key: load.key.clone(), ..table.twin(place.beside(&raw_name(stage)), false) }),
+                ranking(&table, cursor, load.order),
+            )
         });
         for sink in [&table].into_iter().chain(unsettled.iter().map(|(raw, _)| &**raw)) {
             let created =
@@ -56,10 +61,19 @@ impl NewTable {
         self.unsettled.as_ref().map_or(&self.table, |(raw, _)| raw)
     }
 
-    pub async fn seal(&self, session: &mut Session, mut rows: u64) -> Result<u64> {
+    pub async fn seal(&self, session: &mut Session, rows: u64) -> Result<u64> {
+        let rows = self.settle(session, rows).await?;
+        // The RENAME goes back to the stored statistics. With those of an empty table, a join would scan it for each row.
+        if rows >= ANALYZED_ROWS {
+            session.run(&format!("ANALYZE TABLE {}", self.table.table)).await?;
+        }
+        Ok(rows)
+    }
+
+    async fn settle(&self, session: &mut Session, mut rows: u64) -> Result<u64> {
         let Some((raw, cursor)) = &self.unsettled else { return Ok(rows) };
-        if has_repeats(session, raw, Some(*cursor)).await? {
-            rows = copy_winners(session, raw, &self.table, *cursor).await?;
+        if has_repeats(session, raw, Some(cursor)).await? {
+            rows = copy_winners(session, raw, &self.table, cursor).await?;
         } else {
             let sql = Merge { stage: raw, target: &self.table }.insert_all();
             session.run(&sql).await.map_err(|failure| self.table.explain(failure))?;

@@ -7,6 +7,7 @@ use engine_contract::{Error, Literal, Load, Notes, Result, Sealed, Type};
 use engine_sql::reconcile::{Child, Desk, Grammar, NEW, Reconcile, Slot};
 use engine_sql::{Dialect, Syntax, joined};
 
+use super::merge::lookup;
 use super::sink::Sink;
 use crate::dialect::{MySqlDialect, name};
 use crate::session::Session;
@@ -16,6 +17,8 @@ pub struct Reconciled {
     /// For each column that is written, its position among the incoming ones.
     pub written: Vec<usize>,
     pub children: Vec<Child>,
+    /// The table has an index on the key.
+    pub indexed: bool,
     /// DDL commits, so it runs once the rows are staged, just before the transaction.
     pub alter: Option<String>,
     /// The table of all the source's keys, and its rows.
@@ -52,8 +55,12 @@ impl Reconciled {
         });
         let slots: Vec<Slot> = slots.collect();
         let stamped = slots.iter().filter(|slot| matches!(slot.ty, Type::Timestamp { .. } | Type::Instant { .. }));
-        let grammar =
-            MySqlGrammar { dialect: target.dialect(), stamped: stamped.map(|slot| slot.sql.clone()).collect(), checks };
+        let grammar = MySqlGrammar {
+            dialect: target.dialect(),
+            stamped: stamped.map(|slot| slot.sql.clone()).collect(),
+            checks,
+            indexed: self.indexed,
+        };
         let keys = self.keys.as_ref().map(|(keys, rows)| (keys.table.as_str(), *rows));
         let Self { load, children, .. } = &*self;
         let reconcile = Reconcile {
@@ -101,6 +108,13 @@ impl Desk for MySqlDesk<'_> {
         self.made.push(table.clone());
         Ok(table)
     }
+
+    async fn twin(&mut self, label: &str, stage: &str) -> Result<String> {
+        let table = format!("{}_{label}`", self.prefix.trim_end_matches('`'));
+        self.session.run(&format!("CREATE TEMPORARY TABLE {table} LIKE {stage}")).await?;
+        self.made.push(table.clone());
+        Ok(table)
+    }
 }
 
 struct MySqlGrammar {
@@ -108,6 +122,7 @@ struct MySqlGrammar {
     /// The loaded columns that may have ON UPDATE CURRENT_TIMESTAMP.
     stamped: Vec<String>,
     checks: String,
+    indexed: bool,
 }
 
 impl Dialect for MySqlGrammar {
@@ -119,12 +134,20 @@ impl Dialect for MySqlGrammar {
         name(text)
     }
 
+    fn text_as_time(&self, column: &str) -> String {
+        self.dialect.text_as_time(column)
+    }
+
     fn literal(&self, value: &Literal) -> String {
         self.dialect.literal(value)
     }
 }
 
 impl Grammar for MySqlGrammar {
+    fn lookup(&self, table: &str) -> String {
+        lookup(table, "*", self.indexed)
+    }
+
     fn update(&self, table: &str, rows: Option<&str>, set: &[(&Slot, String)], condition: &str) -> String {
         let kept = self.stamped.iter().filter(|column| set.iter().all(|(slot, _)| slot.sql != **column));
         let kept = kept.map(|column| format!("{table}.{column} = {table}.{column}"));

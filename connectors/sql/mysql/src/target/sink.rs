@@ -93,10 +93,14 @@ impl Sink {
         MySqlDialect::new("", Zone { offset: self.offset.unwrap_or(0), fixed: true })
     }
 
+    pub fn can_index_key(&self) -> bool {
+        let bytes: Option<u32> = self.keys().map(|slot| width(&slot.ty)).sum();
+        !self.key.is_empty() && bytes.is_some_and(|bytes| bytes <= KEY_BYTES)
+    }
+
     /// The same columns in another table. Its primary key is the key if `unique`, and if an index can hold that.
     pub fn twin(&self, table: String, unique: bool) -> Self {
-        let bytes: Option<u32> = self.keys().map(|slot| width(&slot.ty)).sum();
-        let keyed = unique && !self.key.is_empty() && bytes.is_some_and(|bytes| bytes <= KEY_BYTES);
+        let keyed = unique && self.can_index_key();
         let mut twin = Self { table, key_index: keyed.then(|| "PRIMARY".into()), ..self.clone() };
         for slot in twin.columns.iter_mut().filter(|slot| !slot.ty.has_exact_labels()) {
             slot.ty = SqlType { collation: slot.ty.collation.take(), ..SqlType::new("varchar", &[255]) };

@@ -3,9 +3,9 @@
 use engine_contract::{Incoming, Load, Notes, Result, names};
 use engine_sql::joined;
 
-use super::fields;
+use super::{BEGIN, fields};
 use crate::catalog::{Attribute, Table};
-use crate::dialect::name;
+use crate::dialect::{name, text};
 use crate::session::Session;
 use crate::types::{PgType, name_for};
 
@@ -73,7 +73,55 @@ impl Alterations {
     }
 }
 
+/// Gives the table's enums the labels that the source's have gained. A label is of use only once it has committed.
+pub(super) async fn add_labels(session: &mut Session, table: &mut Table, load: &Load, notes: &Notes) -> Result<()> {
+    for column in load.columns.iter().filter(|column| column.was.is_some()) {
+        let at = names::position(&column.name, table.attributes.iter().map(|attribute| attribute.name.as_str()));
+        let (Some(at), Some(PgType { name: ty, labels: Some(theirs), parts, .. })) = (at, PgType::of(&column.source)?)
+        else {
+            continue;
+        };
+        let own = &mut table.attributes[at].ty;
+        let Some(ours) = own
+            .labels
+            .as_mut()
+            .filter(|ours| own.name == ty && parts.len() == 1 && ours.iter().all(|label| theirs.contains(label)))
+        else {
+            continue;
+        };
+        let owned = format!("SELECT FROM pg_type WHERE oid = {} AND pg_has_role(typowner, 'USAGE')", own.oid);
+        if *ours == theirs || session.first(&owned).await?.is_none() {
+            continue;
+        }
+        for (at, label) in theirs.iter().enumerate().rev().filter(|(_, label)| !ours.contains(label)) {
+            let place = theirs.get(at + 1).map(|next| format!("BEFORE {}", text(next))).unwrap_or_default();
+            session.queue(&format!("ALTER TYPE {ty} ADD VALUE IF NOT EXISTS {} {place}", text(label)));
+            notes.warn(format!("type {ty} gains the label `{label}`"));
+        }
+        session.run(&format!("COMMIT; {BEGIN}")).await?;
+        *ours = theirs;
+    }
+    Ok(())
+}
+
+/// Whether every value of one type of array or of bits is a value of the other.
+fn holds_more(new: &str, old: &str) -> bool {
+    let sized = |name: &str| {
+        let (head, rest) = name.split_once('(').unwrap_or((name, ""));
+        let (size, tail) = rest.split_once(')').unwrap_or_default();
+        (format!("{head}{tail}").replace("character varying", "text"), size.parse().unwrap_or(u32::MAX))
+    };
+    let rank = |name: &str| ["smallint[]", "integer[]", "bigint[]", "numeric[]"].iter().position(|ty| *ty == name);
+    let ((new_base, new_size), (old_base, old_size)) = (sized(new), sized(old));
+    rank(old).is_some_and(|old| rank(new) > Some(old))
+        || (new_base == old_base && matches!(old_base.as_str(), "text[]" | "bit varying") && new_size > old_size)
+}
+
 fn wider(column: &Incoming, attribute: &Attribute) -> Result<Option<String>> {
+    let (new, old) = (&column.source.native.name, &attribute.ty.name);
+    if column.was.as_ref() == Some(old) && holds_more(new, old) && !attribute.generated {
+        return Ok(Some(new.clone()));
+    }
     let plain = |ty: &PgType| ty.parts.is_empty() && ty.has_codec();
     let Some(ty) = column.widens(attribute.ty.logical()).filter(|_| plain(&attribute.ty) && !attribute.generated)
     else {

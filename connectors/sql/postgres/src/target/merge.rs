@@ -3,11 +3,11 @@
 use engine_contract::handoff::Receiver;
 use engine_contract::{Error, ErrorKind, Layout, Load, Receipt, Result, Token, Value};
 use engine_sql::reconcile::Child;
-use engine_sql::{SeenKeys, joined, repeated_key};
+use engine_sql::{Dialect, SeenKeys, equated_keys, joined, repeated_key};
 
 use super::fields::Fields;
 use crate::catalog::Attribute;
-use crate::dialect::{name, text};
+use crate::dialect::{Pg, name, text};
 use crate::session::{Row, Session, code, error, tagged};
 
 /// A foreign key that refers to the target.
@@ -64,9 +64,12 @@ pub(super) struct Merge {
     columns: Vec<(String, String)>,
     /// Positions in `columns`.
     key: Vec<usize>,
-    cursor: Option<usize>,
+    /// With the expression that sorts it.
+    cursor: Option<(usize, String)>,
     /// The source enforces the key, and on the same types.
     distinct: bool,
+    /// Columns of the key in which the table ignores letter case, and the source does not.
+    lenient: Vec<usize>,
     /// Under `scd2`: the column that ends the primary key.
     version: Option<String>,
     pub on_conflict: bool,
@@ -85,8 +88,15 @@ impl Merge {
             columns: loaded.iter().map(|at| (matched[*at].name.clone(), matched[*at].ty.plain.clone())).collect(),
             key: key.iter().filter_map(position).collect(),
             // Keys that differ in the source and are equal here are different rows, and neither may win.
-            cursor: load.cursor.as_ref().and_then(position).filter(|_| !unique),
+            cursor: load.cursor.filter(|_| !unique).and_then(|at| {
+                Some((position(&at)?, Pg.ordered(&name(&matched[at].name), matched[at].ty.logical(), load.order)))
+            }),
             distinct: unique && key.iter().all(|at| fields.same_types[*at] || load.columns[*at].supplied),
+            lenient: key
+                .iter()
+                .filter(|at| load.mode.is_keyed() && load.has_exact_key() && matched[**at].ty.plain.ends_with("citext"))
+                .filter_map(position)
+                .collect(),
             version: load.history.map(|history| name(&matched[history.from].name)),
             on_conflict: false,
             prune: None,
@@ -118,6 +128,18 @@ impl Merge {
         })
     }
 
+    /// Refuses to take over a row whose key only the table's type makes the same.
+    pub async fn refuse_respelling(&self, session: &mut Session, stage: &str) -> Result<()> {
+        if self.lenient.is_empty() {
+            return Ok(());
+        }
+        let (shown, same) = (self.keys("concat(new.#)", ", "), self.keys("old.# = new.#", " AND "));
+        let differs = self.each(self.lenient.iter().copied(), "old.#::text <> new.#::text", " OR ");
+        let clash =
+            format!("SELECT {shown} FROM {stage} new JOIN {} old ON {same} WHERE {differs} LIMIT 1", self.table);
+        session.first(&clash).await?.map_or(Ok(()), |row| Err(equated_keys(&self.shown_key(&row), "the type `text`")))
+    }
+
     /// Leaves one row a key in `rows`, and returns how many it removed.
     pub async fn settle(&self, session: &mut Session, rows: &str) -> Result<u64> {
         let (key, shown) = (self.keys("#", ", "), self.keys("concat(#)", ", "));
@@ -126,8 +148,8 @@ impl Merge {
         };
         let twice = if self.distinct { None } else { session.first(&repeated(rows, "*")).await? };
         let Some(twice) = twice else { return Ok(0) };
-        let Some(cursor) = self.cursor else { return Err(repeated_key(&self.shown_key(&twice), false)) };
-        let order = format!("OVER (PARTITION BY {key} ORDER BY {} DESC NULLS LAST)", name(&self.columns[cursor].0));
+        let Some((_, cursor)) = &self.cursor else { return Err(repeated_key(&self.shown_key(&twice), false)) };
+        let order = format!("OVER (PARTITION BY {key} ORDER BY {cursor} DESC NULLS LAST)");
         let latest = format!(
             "(SELECT * FROM (SELECT {key}, ROW(new.*)::text AS _engine_row, rank() {order} AS _engine_rank FROM {rows} new) ranked WHERE _engine_rank = 1) latest"
         );
@@ -197,7 +219,7 @@ impl Merge {
 
     /// For an account that may create nothing.
     pub async fn load_unstaged(&self, session: &mut Session, layout: &Layout, input: &mut Receiver) -> Result<Receipt> {
-        let mut seen = SeenKeys::new(self.key.clone(), self.cursor);
+        let mut seen = SeenKeys::new(self.key.clone(), self.cursor.as_ref().map(|(at, _)| *at));
         while let Some(parcel) = input.next().await? {
             let (winners, cells) = (seen.winners(&parcel.batch, layout)?, parcel.batch.cells(layout)?);
             let row = |row: &usize| {
@@ -227,6 +249,7 @@ impl Merge {
                 .await
                 .map(|()| 0);
         };
+        self.refuse_respelling(session, stage).await?;
         if self.on_conflict && self.key.len() < self.columns.len() {
             // The server refuses to update a row twice, which finds a repeated key for nothing.
             session.connection().await?;

@@ -39,6 +39,7 @@ struct PgTarget {
     careful: bool,
     /// A job's own statements ran, and may have changed the session.
     soiled: bool,
+    committed: bool,
     existing: Option<Table>,
     void: Void,
     plan: Option<Plan>,
@@ -59,12 +60,14 @@ pub(crate) async fn claim(mut session: Session, claim: &Claim, notes: Notes) -> 
         primary_key: table.primary_key.clone(),
     });
     let (typed, server) = (found.table.is_some(), session.server.clone());
+    let address = state.table.clone();
     let target = PgTarget {
         server,
         session: Some(session),
         state,
         careful: false,
         soiled: false,
+        committed: false,
         existing: found.table,
         void,
         plan: None,
@@ -73,6 +76,7 @@ pub(crate) async fn claim(mut session: Session, claim: &Claim, notes: Notes) -> 
     };
     Ok(Claimed {
         target: Box::new(target),
+        address,
         mark: found.mark,
         neighbours: found.neighbours,
         typed,
@@ -117,8 +121,11 @@ impl Loader for PgTarget {
 impl Target for PgTarget {
     async fn prepare(&mut self, load: &Load) -> Result<Prepared> {
         let session = self.session.as_mut().ok_or_else(out_of_order)?;
-        let (plan, prepared) = match &self.existing {
-            Some(table) => route::into_existing(session, &self.state, table, load, &self.notes).await?,
+        let (plan, prepared) = match &mut self.existing {
+            Some(table) => {
+                evolve::add_labels(session, table, load, &self.notes).await?;
+                route::into_existing(session, &self.state, table, load, &self.notes).await?
+            }
             None => {
                 self.staging = (load.loaders > 1).then(|| format!("{}.{}", self.state.schema, self.state.scratch("")));
                 route::into_new(session, &self.state, self.staging.as_deref(), load).await?
@@ -167,7 +174,11 @@ impl Target for PgTarget {
 
     async fn execute(&mut self, scripts: &[Sql]) -> Result<u64> {
         self.soiled = true;
-        script::run(self.session.as_mut().ok_or_else(out_of_order)?, scripts, &self.notes).await
+        script::run(self.session.as_mut().ok_or_else(out_of_order)?, scripts, &mut self.committed, &self.notes).await
+    }
+
+    fn has_committed(&self) -> bool {
+        self.committed
     }
 
     async fn publish(&mut self, publish: &Publish) -> Result<()> {

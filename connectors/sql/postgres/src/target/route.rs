@@ -104,7 +104,9 @@ pub(super) async fn into_existing(
     let inbound = Inbound::read(&rows)?;
 
     let partial = mode == Mode::Replace && !load.replaces_all();
+    let picks_latest = mode == Mode::Replace && !load.key.is_empty() && !load.key_is_unique && load.cursor.is_some();
     if load.needs_stage()
+        || (picks_latest && state.workspace("").is_some())
         || alterations.statement(&state.table).is_some()
         || (partial && (!inbound.is_empty() || (load.rows_move && state.workspace("").is_some())))
     {

@@ -8,7 +8,7 @@ use crate::dialect::Pg;
 use crate::session::{OWN_SESSION, Session, code, error};
 
 /// A transaction is open, and is again afterwards.
-pub(super) async fn run(session: &mut Session, scripts: &[Sql], notes: &Notes) -> Result<u64> {
+pub(super) async fn run(session: &mut Session, scripts: &[Sql], committed: &mut bool, notes: &Notes) -> Result<u64> {
     let statements = statements(&Pg, scripts)?;
     // It may write anything, so another job's look for writers has to count it.
     session.queue(&format!("SELECT pg_advisory_unlock_shared({OWN_SESSION})"));
@@ -20,6 +20,7 @@ pub(super) async fn run(session: &mut Session, scripts: &[Sql], notes: &Notes) -
         notes
             .warn(format!("statement {} cannot run in a transaction, so each statement commits by itself", number + 1));
         session.run("ROLLBACK").await?;
+        *committed = true;
         outcome = each(session, &statements).await;
         session.queue(BEGIN);
     }

@@ -111,6 +111,7 @@ impl Staged {
         let tables: Vec<String> =
             [stage].into_iter().chain(self.keys.as_ref().map(|keys| &keys.table)).cloned().collect();
         if !load.key.is_empty() {
+            self.merge.refuse_respelling(session, stage).await?;
             staged -= self.merge.settle(session, stage).await?;
             let key = joined(self.slots.iter().filter(|slot| load.key.contains(&slot.incoming)), ", ", |slot| {
                 slot.sql.clone()

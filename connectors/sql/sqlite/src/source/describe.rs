@@ -30,7 +30,7 @@ pub fn describe(db: &Connection, selection: &Selection, typed: bool) -> Outcome<
     }
     if let Some(table) = &relation.table {
         for (column, declared) in shape.columns.iter_mut().zip(&table.columns) {
-            column.nullable = !declared.not_null;
+            (column.nullable, column.native.detail) = (!declared.not_null, declared.collation.as_str().into());
         }
         shape.key = key(db, table)?;
         shape.reused_id = shape.key.first().filter(|_| table.rowid_alias && !table.autoincrement).cloned();
@@ -129,7 +129,8 @@ fn column_types(db: &Connection, relation: &Described, selection: &Selection, ty
     let wide = widen(selection);
     if typed {
         // The marks in the job's SQL still take their type from the cursor's, which one value is enough to tell.
-        for (at, wide) in open.into_iter().filter(|at| declared[*at].is_some()).zip(wide.iter().cycle()) {
+        let wide = wide.as_ref().or(relation.table.as_ref().map(|_| selection));
+        for (at, wide) in open.into_iter().filter(|at| declared[*at].is_some()).zip(wide.into_iter().cycle()) {
             let column = ident(&relation.columns[at].outer_name);
             let sql = relation.select(&column, wide, Some(&format!("{column} IS NOT NULL")))?;
             let mut seen = Seen::default();

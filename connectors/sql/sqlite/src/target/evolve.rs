@@ -1,6 +1,6 @@
 //! Plans and makes the changes with which a table follows its source's columns.
 
-use engine_contract::{Error, Load, Notes, Result};
+use engine_contract::{Error, Load, Notes, Result, Type};
 use engine_sql::quoted;
 use rusqlite::Connection;
 
@@ -25,6 +25,7 @@ impl Evolution {
         let mut plan = Self { before: existing.as_deref().cloned(), ..Self::default() };
         let Some(Existing { table, .. }) = existing else { return Ok(plan) };
         let places = load.place_columns(&Vec::from_iter(table.columns.iter().map(|column| column.name.as_str())))?;
+        let table_name = table.sql_name();
         let mut loosened: Vec<usize> = load.dropped.iter().filter_map(|name| table.position(name)).collect();
         for (column, place) in load.columns.iter().zip(places) {
             let created = declared(column)?;
@@ -54,6 +55,7 @@ impl Evolution {
                 wider.filter(|wider| Affinity::of(wider) == Affinity::of(&old.declared) && types::is_plain(wider))
             {
                 notes.warn(format!("column `{}` is widened from {} to {wider}", old.name, old.declared));
+                plan.statements.extend(respell(&table_name, old, &wider));
                 plan.retyped.push((old.name.clone(), std::mem::replace(&mut old.declared, wider.clone()), wider));
             }
         }
@@ -78,6 +80,21 @@ impl Evolution {
         self.statements.iter().try_for_each(|statement| db.execute_batch(statement))?;
         self.retyped.iter().try_for_each(|(column, old, new)| retype(db, table, column, old, new))
     }
+}
+
+/// Stored text takes the spelling that the wider type gives it, or the same value would count as another.
+fn respell(table: &str, column: &TableColumn, wider: &str) -> Option<String> {
+    let name = ident(&column.name);
+    let (tail, spelled) = match (types::logical(&column.declared)?, types::logical(wider)?) {
+        (Type::Date, Type::Timestamp { .. }) => (" 00:00:00".into(), "????-??-??"),
+        (Type::Decimal { scale: old, .. }, Type::Decimal { scale, .. }) if scale > old => {
+            (format!("{}{}", if old == 0 { "." } else { "" }, "0".repeat((scale - old).into())), "*[0-9]")
+        }
+        _ => return None,
+    };
+    Some(format!(
+        "UPDATE {table} SET {name} = {name} || '{tail}' WHERE typeof({name}) = 'text' AND {name} GLOB '{spelled}'"
+    ))
 }
 
 /// ALTER TABLE cannot change a type. SQLite's manual allows editing the schema where the stored rows are not affected.

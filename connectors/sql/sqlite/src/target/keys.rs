@@ -1,6 +1,6 @@
 //! Leaves one row for each key in the stage, before the target's file is locked.
 
-use engine_sql::{joined, repeated_key};
+use engine_sql::{equated_keys, joined, repeated_key};
 use rusqlite::{Connection, OptionalExtension};
 
 use super::plan::{Key, Plan};
@@ -57,6 +57,25 @@ pub fn settle(db: &Connection, plan: &Plan) -> Outcome<u64> {
         refuse_repeats(db, plan, key, STAGE, false)?;
     }
     Ok(removed)
+}
+
+/// Refuses to take over a row whose key only the table's collation makes the same.
+pub fn refuse_respelling(db: &Connection, plan: &Plan) -> Outcome<()> {
+    let Some(key) = plan.merge_by.as_ref().filter(|_| plan.mode.is_keyed() && plan.load.has_exact_key()) else {
+        return Ok(());
+    };
+    let lenient = key.parts.iter().filter(|(_, collation)| collation.eq_ignore_ascii_case("NOCASE"));
+    let differs =
+        joined(lenient, " OR ", |(at, _)| format!("t.{} <> s.c{at} COLLATE BINARY", ident(&plan.columns[*at].name)));
+    if differs.is_empty() {
+        return Ok(());
+    }
+    let (shown, same) = (joined(&key.parts, ", ", |(at, _)| format!("s.c{at}")), key.matches(plan, "t"));
+    let sql = format!("SELECT {shown} FROM {STAGE} AS s JOIN {} AS t ON {same} WHERE {differs}", plan.sql_name());
+    match first_row(db, &sql, key.parts.iter().map(|(at, _)| &plan.columns[*at].name))? {
+        Some(key) => Err(equated_keys(&key, "the BINARY collation").into()),
+        None => Ok(()),
+    }
 }
 
 /// Indexes the stage. Returns whether the key is unique in it.

@@ -5,7 +5,7 @@ use engine_sql::{joined, quoted};
 use rusqlite::Connection;
 
 use super::foreign;
-use super::keys::first_row;
+use super::keys::{first_row, refuse_respelling};
 use super::plan::{Existing, Key, Plan};
 use super::stage::STAGE;
 use super::state::Run;
@@ -52,6 +52,7 @@ impl Merge<'_> {
             && plan.existing.as_ref().is_some_and(|existing| !existing.has_children() && !existing.has_triggers);
         begin(db, run, !checks_after, true)?;
         plan.evolution.apply(db, &plan.name)?;
+        refuse_respelling(db, plan)?;
         match (&plan.existing, plan.mode, &plan.merge_by) {
             (None, ..) => self.create(),
             (Some(existing), Mode::Replace, _) => self.replace(existing),

@@ -75,9 +75,21 @@ pub async fn claim(database: Arc<Database>, claim: &Claim, notes: Notes) -> Resu
         columns: table.columns.iter().map(|column| column.name.clone()).collect(),
         primary_key: table.primary_key_names(),
     });
-    let target = SqliteTarget { database, session, run, existing, plan: None, keys: 0, notes, turn: None, lock };
+    let address = run.table.to_ascii_lowercase();
+    let target = SqliteTarget {
+        database,
+        session,
+        run,
+        existing,
+        plan: None,
+        keys: 0,
+        committed: false,
+        notes,
+        turn: None,
+        lock,
+    };
     let Marks { own: mark, neighbours, columns } = marks;
-    Ok(Claimed { target: Box::new(target), mark, neighbours, typed: table.is_some(), table, columns })
+    Ok(Claimed { target: Box::new(target), address, mark, neighbours, typed: table.is_some(), table, columns })
 }
 
 /// Gives a file that has no page yet a write-ahead log, so that no load ever blocks its readers.
@@ -106,6 +118,7 @@ struct SqliteTarget {
     plan: Option<Arc<Plan>>,
     /// The rows that `load_keys` took.
     keys: u64,
+    committed: bool,
     notes: Notes,
     turn: Option<WriteTurn>,
     lock: Option<Lock>,
@@ -162,7 +175,12 @@ impl Target for SqliteTarget {
     async fn execute(&mut self, scripts: &[Sql]) -> Result<u64> {
         let (statements, run, notes) = (statements(&SqliteDialect, scripts)?, self.run.clone(), self.notes.clone());
         self.turn = Some(self.database.write_turn().await);
+        self.committed = script::commits_each(&statements);
         self.session.run(move |db| script::run(db, &run, &statements, &notes)).await
+    }
+
+    fn has_committed(&self) -> bool {
+        self.committed
     }
 
     async fn publish(&mut self, publish: &Publish) -> Result<()> {

@@ -11,6 +11,7 @@ use crate::KIND;
 use crate::catalog::{self, Form, Table, TableColumn};
 use crate::dialect::ident;
 use crate::failure::Outcome;
+use crate::order::{NUMBER, TIME};
 use crate::types::{self, Affinity};
 
 /// A table that exists, and what hangs on it.
@@ -22,6 +23,8 @@ pub struct Existing {
     pub has_triggers: bool,
     /// It may have an `ON CONFLICT` clause.
     pub resolves_conflicts: bool,
+    /// The timestamps under a unique index whose first value has a `T` or a `Z`, unlike those that the engine writes.
+    odd_times: Vec<String>,
 }
 
 impl Existing {
@@ -34,7 +37,21 @@ impl Existing {
             let sql = format!("SELECT 1 FROM main.sqlite_schema WHERE tbl_name = ?1 COLLATE NOCASE AND {condition}");
             catalog::exists(db, &sql, [name])
         };
+        let mut odd_times = Vec::new();
+        for TableColumn { name, declared, .. } in table.unique.iter().flatten().map(|(at, _)| &table.columns[*at]) {
+            let first = format!(
+                "SELECT 1 FROM (SELECT {} AS time FROM {} LIMIT 1) WHERE time GLOB '*[TZ]*'",
+                ident(name),
+                table.sql_name()
+            );
+            if matches!(types::logical(declared), Some(Type::Timestamp { .. } | Type::Instant { .. }))
+                && catalog::exists(db, &first, [])?
+            {
+                odd_times.push(name.clone());
+            }
+        }
         Ok(Some(Self {
+            odd_times,
             inbound: foreign::inbound(db, &table.name)?,
             has_triggers: has("type = 'trigger'")?,
             resolves_conflicts: has("type = 'table' AND sql LIKE '%on%conflict%'")?,
@@ -191,11 +208,31 @@ impl Plan {
             column.map_or("BINARY", |column| &column.collation).to_string()
         };
         let indexed = index.is_some();
-        Key { parts: index.unwrap_or_else(|| places.iter().map(|at| (*at, collation(*at))).collect()), indexed }
+        let mut key =
+            Key { parts: index.unwrap_or_else(|| places.iter().map(|at| (*at, collation(*at))).collect()), indexed };
+        // The table's index compares text, and would take a value that is spelled anew for another.
+        for (at, collation) in key.parts.iter_mut().filter(|_| table.is_some()) {
+            let Loaded { name, declared, source, .. } = &self.columns[*at];
+            let by_value = match source {
+                Type::Numeric if Affinity::of(declared) == Affinity::Text => NUMBER,
+                _ if self.existing.iter().any(|existing| existing.odd_times.contains(name)) => TIME,
+                _ => continue,
+            };
+            (*collation, key.indexed) = (by_value.into(), false);
+        }
+        key
     }
 
     pub fn position(&self, name: &str) -> Option<usize> {
         self.columns.iter().position(|column| column.name.eq_ignore_ascii_case(name))
+    }
+
+    /// Whether a unique index begins with a column of the key, in its collation.
+    pub fn has_key_index(&self) -> bool {
+        let Some(Existing { table, .. }) = &self.existing else { return false };
+        table.unique.iter().filter_map(|index| index.first()).any(|(at, collation)| {
+            self.position(&table.columns[*at].name).is_some_and(|at| self.key.parts.contains(&(at, collation.clone())))
+        })
     }
 
     pub fn wants_keys(&self) -> bool {

@@ -32,7 +32,8 @@ pub async fn run(
             db.execute_batch(&format!("CREATE INDEX {KEYS}_index ON _engine_keys ({})", shared.key.collated()))?;
         }
         merge::begin(db, &run, true, shared.load.careful.is_none())?;
-        shared.evolution.apply(db, &shared.name)
+        shared.evolution.apply(db, &shared.name)?;
+        super::keys::refuse_respelling(db, &shared)
     });
     opening.await?;
     let load = &plan.load;
@@ -64,7 +65,7 @@ pub async fn run(
     let children: Vec<_> =
         plan.existing.iter().flat_map(|existing| &existing.inbound).map(ForeignKey::as_child).collect();
     let reconcile = Reconcile {
-        grammar: &SqliteGrammar { on_conflict: plan.on_conflict() },
+        grammar: &SqliteGrammar { on_conflict: plan.on_conflict(), indexed: plan.has_key_index() },
         load,
         table: &plan.sql_name(),
         slots: slots.collect(),
@@ -110,6 +111,8 @@ impl Desk for SqliteDesk<'_> {
 }
 
 struct SqliteGrammar {
+    /// An index of the table serves the key.
+    indexed: bool,
     on_conflict: &'static str,
 }
 
@@ -122,12 +125,21 @@ impl Dialect for SqliteGrammar {
         ident(name)
     }
 
+    fn text_as_number(&self, column: &str) -> String {
+        format!("CAST({column} AS NUMERIC)")
+    }
+
     fn literal(&self, value: &Literal) -> String {
         SqliteDialect.literal(value)
     }
 }
 
 impl Grammar for SqliteGrammar {
+    /// SQLite copies such a subquery once, and indexes the copy.
+    fn lookup(&self, table: &str) -> String {
+        if self.indexed { table.into() } else { format!("(SELECT * FROM {table} LIMIT -1 OFFSET 0)") }
+    }
+
     fn on_conflict(&self) -> &str {
         self.on_conflict
     }

@@ -9,9 +9,13 @@ use super::state::Run;
 use crate::failure::{self, Failure, Outcome};
 use crate::source::check_times;
 
+pub fn commits_each(statements: &[Statement]) -> bool {
+    statements.iter().any(|statement| statement.word(0) == "vacuum")
+}
+
 /// Leaves the publishing transaction open.
 pub fn run(db: &Connection, run: &Run, statements: &[Statement], notes: &Notes) -> Outcome<u64> {
-    let alone = statements.iter().any(|statement| statement.word(0) == "vacuum");
+    let alone = commits_each(statements);
     if alone {
         notes.warn("VACUUM cannot run in a transaction, so each statement commits by itself");
     } else {
