@@ -1,10 +1,13 @@
 //! Tests of the real binary against real servers. `tests/run` starts the servers; without them these fail.
 
+#[macro_use]
+pub mod support;
+
 mod conformance;
 mod files;
+mod gitops;
 mod incremental;
 mod manifests;
 mod mysql;
 mod postgres;
 mod sqlite;
-pub mod support;

@@ -9,6 +9,7 @@ from statistics import median
 from changes import changes
 from chart import draw
 from lab import Lab, Measure, open_lab
+from verifying import verifying
 from works import Work, make_sources, works
 
 NAMES = {"floor": "Floor", "duckdb": "DuckDB", "sling": "Sling"}
@@ -87,7 +88,7 @@ def main() -> None:
     tools = ["floor", "engine", *options.peers]
     with open_lab() as lab:
         make_sources(lab, options.scale)
-        chosen = [work for work in works(lab) + changes(lab) if not options.only or work.name in options.only]
+        chosen = [work for work in works(lab) + changes(lab) + verifying(lab) if not options.only or work.name in options.only]
         all_results = [(work, run_work(lab, work, tools, options.runs)) for work in chosen]
     print(tables(all_results, tools))
     if options.chart:

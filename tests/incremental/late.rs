@@ -14,24 +14,6 @@ fn insert(db: &Db, note: &str) -> String {
     dialect(db, &format!("insert into t (note, stamp) values ('{note}', NOW)"))
 }
 
-/// Makes the source's link an account that may only SELECT.
-fn read_only(pair: &Pair) {
-    let Db { name, kind, .. } = &pair.source;
-    match kind {
-        Kind::Sqlite => return,
-        Kind::Postgres => pair.write(&format!(
-            "create role {name} login password 'only-select'; grant select on all tables in schema public to {name}"
-        )),
-        _ => pair.write(&format!(
-            "create user {name}@'127.0.0.1' identified by 'only-select'; grant select on {name}.* to {name}@'127.0.0.1'"
-        )),
-    }
-    pair.project.links(
-        &format!("url: {:?}, password: only-select", pair.source.url_as(name)),
-        &format!("url: {:?}", pair.target.url()),
-    );
-}
-
 fn a_late_commit_is_loaded_once(kind: Kind) {
     let reads = [
         "table: t, cursor: id",
@@ -41,7 +23,7 @@ fn a_late_commit_is_loaded_once(kind: Kind) {
         "query: select * from t, cursor: id",
     ];
     let pair = Pair::new(kind, &format!("{TABLE}; create view v as select * from t"));
-    read_only(&pair);
+    pair.read_only();
     let jobs = reads.iter().enumerate().flat_map(|(number, read)| {
         ["append", "upsert"].map(|mode| format!("  {mode}{number}:\n    from: {{ link: src, {read} }}\n    to: {{ link: dst, table: << job >>, mode: {mode}, key: [id] }}\n"))
     });
@@ -74,7 +56,7 @@ fn a_late_commit_is_loaded_once(kind: Kind) {
 
 fn a_mark_moves_although_some_transaction_is_always_open(kind: Kind) {
     let pair = Pair::new(kind, TABLE);
-    read_only(&pair);
+    pair.read_only();
     pair.project.job("table: t, cursor: id", "table: t, mode: append");
     let mut sessions = [pair.source.session(), pair.source.session()];
     for round in 0..4 {
@@ -153,7 +135,7 @@ on!(servers { a_mark_moves_although_some_transaction_is_always_open });
 #[test]
 fn a_transaction_that_has_not_written_yet_or_is_prepared_holds_a_mark() {
     let pair = Pair::new(Kind::Postgres, TABLE);
-    read_only(&pair);
+    pair.read_only();
     let (mut session, name) = (pair.source.session(), &pair.source.name);
     let commit_prepared = format!("commit prepared '{name}'");
     for (cursor, before, after) in [
@@ -253,7 +235,7 @@ fn a_replica_names_safety_lag_and_then_loses_nothing() {
 fn a_row_that_passes_the_filter_only_later_holds_the_mark(kind: Kind) {
     for read in ["table: t, where: note <> 'new'", "query: 'select t.id as id, note from t join line on up = t.id'"] {
         let pair = Pair::new(kind, &format!("{TABLE}; create table line (up int); insert into line values (1), (3)"));
-        read_only(&pair);
+        pair.read_only();
         pair.project.job(&format!("{read}, cursor: id"), "table: t, mode: append");
         let mut late = pair.source.session();
         late.sql(&format!("begin; {}", insert(&pair.source, "new")));

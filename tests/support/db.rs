@@ -41,6 +41,17 @@ impl Db {
         format!("{}://{user}@127.0.0.1:{}/{}", format!("{:?}", self.kind).to_lowercase(), self.port(), self.name)
     }
 
+    /// The keys of a link, for a new account that may only SELECT from the tables that there are now.
+    pub fn reader(&self) -> String {
+        let name = &self.name;
+        self.sql(&match self.kind {
+            Kind::Sqlite => return format!("url: {:?}", self.url()),
+            Kind::Postgres => format!("create role {name} login password 'only-select'; grant select on all tables in schema public to {name}"),
+            _ => format!("create user {name}@'127.0.0.1' identified by 'only-select'; grant select on {name}.* to {name}@'127.0.0.1'"),
+        });
+        format!("url: {:?}, password: only-select", self.url_as(name))
+    }
+
     fn client(&self, database: Option<&str>) -> Command {
         let mut command;
         match self.kind {

@@ -1,6 +1,8 @@
 //! Scratch projects, scratch places to keep rows, and independent clients that read them back.
 
 mod db;
+#[macro_use]
+mod pair;
 mod place;
 mod project;
 mod proxy;
@@ -10,6 +12,7 @@ mod replica;
 use std::time::{Duration, Instant};
 
 pub use db::{Db, Session};
+pub use pair::{Pair, days_ago, dialect, warns};
 pub use place::{Kind, Place, Rows};
 pub use project::{Outcome, Project, Running};
 pub use proxy::{Cut, Proxy};

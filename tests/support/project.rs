@@ -59,7 +59,8 @@ impl Project {
         let logs = TempDir::new().unwrap();
         let log = |name| File::create(logs.path().join(name)).unwrap();
         let mut command = Command::new(env!("CARGO_BIN_EXE_engine"));
-        command.current_dir(self.path()).args(arguments).envs(environment.iter().copied());
+        // Under GitHub Actions the output would change.
+        command.env_remove("GITHUB_ACTIONS").current_dir(self.path()).args(arguments).envs(environment.iter().copied());
         Running { child: command.stdin(Stdio::null()).stdout(log("out")).stderr(log("err")).spawn().unwrap(), logs }
     }
 

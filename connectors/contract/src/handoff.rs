@@ -19,12 +19,19 @@ const QUEUE: usize = 4;
 pub struct Budget {
     bytes: Arc<Semaphore>,
     total: u32,
+    /// Counts the rows that pass.
+    counter: Option<Arc<AtomicU64>>,
 }
 
 impl Budget {
     pub fn new(bytes: usize) -> Self {
         let total = u32::try_from(bytes).unwrap_or(u32::MAX);
-        Self { bytes: Arc::new(Semaphore::new(total as usize)), total }
+        Self { bytes: Arc::new(Semaphore::new(total as usize)), total, counter: None }
+    }
+
+    /// The same bytes, for handoffs that add their rows to `counter`.
+    pub fn counted(&self, counter: &Arc<AtomicU64>) -> Self {
+        Self { counter: Some(counter.clone()), ..self.clone() }
     }
 
     pub fn available(&self) -> usize {
@@ -105,7 +112,9 @@ impl Sender {
             permit = budget.bytes.clone().acquire_many_owned(bytes), if bytes <= budget.total => permit,
             permit = spare.clone().acquire_owned() => permit,
         };
-        rows.fetch_add(batch.rows as u64, Ordering::Relaxed);
+        for counter in budget.counter.as_deref().into_iter().chain([rows]) {
+            counter.fetch_add(batch.rows as u64, Ordering::Relaxed);
+        }
         let parcel = Parcel { batch, _permit: permit.map_err(|_| loader_gone())? };
         self.queue.send(Message::Parcel(parcel)).await.map_err(|_| loader_gone())
     }

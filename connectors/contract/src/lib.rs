@@ -15,6 +15,7 @@ mod region;
 mod secret;
 mod source;
 mod sql;
+mod state;
 mod target;
 mod types;
 pub mod value;
@@ -24,7 +25,8 @@ pub use batch::{Batch, BatchBuilder, Cells, Layout, Payload, Reject};
 pub use cpu::cpu;
 pub use error::{Error, ErrorKind, Notes, Result};
 pub use link::{
-    Addressing, Connector, ForeignKey, Kind, Link, LinkSpec, Listed, Mode, NulBytes, Policy, RowSecurity, ZeroDates,
+    Addressing, Connector, ForeignKey, Kind, Link, LinkSpec, Listed, Mode, NulBytes, Oddities, Policy, RowSecurity,
+    ZeroDates,
 };
 pub use load::{Deletes, History, Incoming, Load, Order};
 pub use region::{Range, Region};
@@ -34,7 +36,8 @@ pub use source::{
     Writer, Writers,
 };
 pub use sql::{Literal, Sql, SqlPart, TableName};
-pub use target::{Claim, Claimed, Destination, Loader, Outline, Prepared, Publish, Receipt, Sealed, Target};
+pub use state::{Found, Inspected, Outline, PastRun, RUNS_KEPT, RunOutcome, Sketch};
+pub use target::{Claim, Claimed, Destination, Loader, Prepared, Publish, Receipt, Sealed, Target};
 pub use types::{Column, Field, JsonStorage, Limits, Native, Type};
 pub use value::{Interval, Refusal, Value};
 pub use zone::Zone;

@@ -10,7 +10,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Claim, Claimed, Destination, Loader, Notes, Reader, Relation, Result, Secret, Source, TableName, Token, Zone,
+    Claim, Claimed, Destination, Inspected, Load, Loader, Notes, PastRun, Reader, Relation, Result, Secret, Sketch,
+    Source, Sql, TableName, Token, Zone,
 };
 
 /// What a kind of link can do. Manifests are checked against this before anything connects.
@@ -28,6 +29,18 @@ pub struct Kind {
     pub reader_memory: usize,
     /// The same for one loader.
     pub loader_memory: usize,
+    pub oddities: Oddities,
+}
+
+/// The values that its columns can hold, and those of other systems may not.
+#[derive(Debug, Clone, Copy)]
+pub struct Oddities {
+    pub nul_bytes: bool,
+    pub zero_dates: bool,
+    /// NaN, and infinite numbers and times.
+    pub not_finite: bool,
+    /// Values of another type than the column's.
+    pub mixed_types: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -71,8 +84,22 @@ pub trait Link: Send + Sync {
     /// Waits for the destination's lock, raises the job's epoch, sweeps what older runs left and reads the mark.
     async fn claim(&self, claim: &Claim, notes: Notes) -> Result<Claimed>;
 
+    /// What a claim would find, and the job's history. It writes nothing and waits for no lock.
+    async fn inspect(&self, claim: &Claim, notes: Notes) -> Result<Inspected>;
+
+    /// What [`crate::Target::prepare`] would decide, by the same code. It writes nothing.
+    async fn sketch(&self, claim: &Claim, load: &Load, notes: Notes) -> Result<Sketch>;
+
+    /// Adds a failure to the history, unless the claim that got this epoch has published.
+    async fn record_failure(&self, claim: &Claim, epoch: i64, run: &PastRun) -> Result<()>;
+
     /// Another loader into the area that [`crate::Prepared::staging`] names.
     async fn loader(&self, staging: &Token, notes: Notes) -> Result<Box<dyn Loader>>;
+
+    /// Refuses what [`crate::Target::execute`] would before it runs anything. Says why the scripts would not commit as one.
+    fn check_scripts(&self, _scripts: &[Sql]) -> Result<Vec<String>> {
+        Ok(Vec::new())
+    }
 
     /// The tables and views that the account can see, without the system's own.
     async fn tables(&self) -> Result<Vec<Listed>> {

@@ -127,6 +127,18 @@ impl Load {
         !self.key.iter().any(|at| self.columns[*at].source.ignores_case())
     }
 
+    /// What the account has to be allowed on a table that exists.
+    pub fn privileges(&self) -> Vec<&'static str> {
+        let stamps = self.history.is_some() || self.deletes.as_ref().is_some_and(|deletes| deletes.soft.is_some());
+        let needs = [
+            ("SELECT", self.mode.is_keyed() || !self.region.is_whole()),
+            ("INSERT", self.mode != Mode::Update),
+            ("UPDATE", self.mode.is_keyed()),
+            ("DELETE", self.mode == Mode::Replace || (self.deletes.is_some() && !stamps)),
+        ];
+        needs.into_iter().filter(|(_, needed)| *needed).map(|(privilege, _)| privilege).collect()
+    }
+
     pub fn primary_key(&self) -> Vec<usize> {
         self.key.iter().copied().chain(self.history.map(|history| history.from)).collect()
     }

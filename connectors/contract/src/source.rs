@@ -77,6 +77,8 @@ pub struct Shape {
     pub reused_id: Option<String>,
     /// The rough size of the whole relation, where that is cheap to know.
     pub bytes: Option<u64>,
+    /// The same in rows.
+    pub rows: Option<u64>,
 }
 
 /// The splits that the runtime asks for.

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::file_options::FileSpec;
 use crate::handoff::Receiver;
-use crate::{Error, Field, Layout, Load, Mode, Reject, Result, Sql, TableName, Token};
+use crate::{Error, Field, Found, Layout, Load, Mode, PastRun, Reject, Result, Sql, TableName, Token};
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Destination {
@@ -32,30 +32,13 @@ pub struct Claim {
     pub nominal: bool,
     /// The publish may carry rejects.
     pub rejects: bool,
+    /// The run id may have been used before.
+    pub once: bool,
 }
 
 pub struct Claimed {
     pub target: Box<dyn Target>,
-    /// The destination as its link resolves it, the same for every spelling.
-    pub address: String,
-    /// The mark that this job last published, unless the rows that it vouches for are gone: the destination is
-    /// missing, or was dropped and made again, or another job has replaced its rows since.
-    pub mark: Option<String>,
-    /// The state ids of other jobs that hold a valid mark on this destination.
-    pub neighbours: Vec<String>,
-    /// The destination exists, and its columns keep their types.
-    pub typed: bool,
-    /// `None` for files too.
-    pub table: Option<Outline>,
-    /// What the job's last publish gave as [`Publish::columns`].
-    pub columns: Option<String>,
-}
-
-/// A table that exists.
-#[derive(Debug, Clone, Default)]
-pub struct Outline {
-    pub columns: Vec<String>,
-    pub primary_key: Vec<String>,
+    pub found: Found,
 }
 
 #[derive(Debug, Clone)]
@@ -68,6 +51,13 @@ pub struct Prepared {
     pub staging: Option<Token>,
     /// [`Target::load_keys`] is due.
     pub wants_keys: bool,
+}
+
+impl Prepared {
+    /// With one loader, which takes no native rows and no keys.
+    pub fn of(fields: Vec<Option<Field>>) -> Self {
+        Self { fields, native: false, staging: None, wants_keys: false }
+    }
 }
 
 #[derive(Debug, Clone, Default)]
@@ -116,8 +106,8 @@ pub struct Publish {
     pub columns: Option<String>,
     /// For `_engine_rejects`.
     pub rejects: Vec<Reject>,
-    pub rows_read: u64,
-    pub rows_written: u64,
+    /// For the history.
+    pub run: PastRun,
 }
 
 /// The coordinator's hold on a destination. It is also the first loader.

@@ -17,8 +17,8 @@ use std::time::Duration;
 use async_trait::async_trait;
 use engine_contract::file_options::FileSpec;
 use engine_contract::{
-    Addressing, Claim, Claimed, Connector, Destination, Error, Kind, Link, LinkSpec, Loader, Mode, Notes, Reader,
-    Relation, Result, Source, Token,
+    Addressing, Claim, Claimed, Connector, Destination, Error, Inspected, Kind, Link, LinkSpec, Load, Loader, Mode,
+    Notes, Oddities, PastRun, Reader, Relation, Result, Sketch, Source, Token,
 };
 use serde::Deserialize;
 
@@ -30,6 +30,7 @@ static KIND: Kind = Kind {
     schemes: &["file"],
     addressing: Addressing::Paths,
     modes: &[Mode::Replace, Mode::Append],
+    oddities: Oddities { nul_bytes: true, zero_dates: false, not_finite: true, mixed_types: false },
     zoned_sessions: false,
     // The chunks in flight and their batches, and a page and a dictionary for each Parquet column.
     reader_memory: 16 << 20,
@@ -107,6 +108,18 @@ impl Link for FileLink {
 
     async fn claim(&self, claim: &Claim, notes: Notes) -> Result<Claimed> {
         FileTarget::claim(&self.root, claim, self.claim_timeout, notes).await
+    }
+
+    async fn inspect(&self, claim: &Claim, notes: Notes) -> Result<Inspected> {
+        target::inspect(&self.root, claim, notes).await
+    }
+
+    async fn sketch(&self, claim: &Claim, load: &Load, _: Notes) -> Result<Sketch> {
+        target::sketch(&self.root, claim, load).await
+    }
+
+    async fn record_failure(&self, claim: &Claim, epoch: i64, run: &PastRun) -> Result<()> {
+        target::record_failure(&self.root, claim, epoch, run).await
     }
 
     async fn loader(&self, staging: &Token, notes: Notes) -> Result<Box<dyn Loader>> {

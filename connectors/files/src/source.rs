@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::formats::{Section, csv, parquet};
 use crate::pipeline::blocking;
-use crate::spec::Codec;
+use crate::spec::{Codec, Extension};
 use crate::store::{self, Stored};
 
 /// One file of the snapshot.
@@ -22,6 +22,23 @@ pub enum Input {
 }
 
 impl Input {
+    /// About how many rows there are in `bytes` of files like this one.
+    fn rows_in(&self, bytes: u64) -> Option<u64> {
+        const SAMPLE: u64 = 256 << 10;
+        let (rows, sampled) = match self {
+            Self::Parquet(file) => (parquet::rows(file).ok()?, file.bytes),
+            Self::Csv(input) if Extension::of(&input.file.path).compression.is_some() => return None,
+            Self::Csv(input) => {
+                let mut head = Vec::new();
+                std::io::Read::read_to_end(&mut std::io::Read::take(input.file.open().ok()?, SAMPLE), &mut head)
+                    .ok()?;
+                let lines = head.split(|byte| *byte == b'\n').filter(|line| !line.is_empty()).count();
+                (lines.saturating_sub(1) as u64, head.len() as u64)
+            }
+        };
+        Some((u128::from(rows) * u128::from(bytes)).checked_div(sampled.into())? as u64)
+    }
+
     fn stored(&self) -> &Stored {
         match self {
             Self::Csv(input) => &input.file,
@@ -84,7 +101,9 @@ impl Source for FileSource {
                 .help("choose some with a glob, or in a folder with `from.format`"));
         };
         self.inputs = Arc::new(inputs);
-        Ok(Shape { columns, bytes: Some(bytes), ..Shape::default() })
+        let inputs = self.inputs.clone();
+        let rows = blocking(move || Ok(inputs.first().and_then(|first| first.rows_in(bytes)))).await?;
+        Ok(Shape { columns, bytes: Some(bytes), rows, ..Shape::default() })
     }
 
     async fn split(&mut self, _: &Selection, wanted: &Wanted) -> Result<Splits> {

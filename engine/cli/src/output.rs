@@ -3,103 +3,142 @@
 use std::fmt::Display;
 use std::io::Write;
 
-use engine_contract::Secret;
-use engine_manifest::Diagnostic;
-use engine_runtime::{Event, JobReport, Status};
+use console::Style;
+use engine_contract::Value;
+use engine_contract::value::calendar;
+use engine_manifest::{Diagnostic, Outline, Project, Secrets};
+use indicatif::{MultiProgress, ProgressDrawTarget};
 use serde::Serialize;
 
-/// No message is built from a password, so masking is a second guard. Masking a very short one would garble the text.
-const SHORTEST_MASKED: usize = 6;
+use crate::args::{LogFormat, Voice};
+use crate::github;
+use crate::render::{self, counted, markdown, printable};
+
+#[derive(Clone, Copy, PartialEq, PartialOrd, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Level {
+    Error,
+    Warning,
+    Info,
+    Debug,
+}
 
 pub struct Output {
     json: bool,
-    secrets: Vec<Secret>,
+    json_log: bool,
+    github: bool,
+    /// The most talkative level that is logged.
+    level: Level,
+    /// Hidden unless standard error is a terminal.
+    pub bars: MultiProgress,
+    secrets: Secrets,
+    outline: Outline,
 }
 
-pub fn log(line: impl Display) {
-    let _ = std::io::stderr().write_all(format!("{line}\n").as_bytes());
-}
-
-fn print(text: impl Display) {
+pub fn print(text: impl Display) {
     let _ = std::io::stdout().write_all(format!("{text}\n").as_bytes());
 }
 
-fn counted(count: u64, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
-}
-
 impl Output {
-    pub fn new(json: bool) -> Self {
-        Self { json, secrets: Vec::new() }
-    }
-
-    pub fn hide(&mut self, secrets: &[Secret]) {
-        self.secrets = secrets.iter().filter(|secret| secret.expose().len() >= SHORTEST_MASKED).cloned().collect();
-    }
-
-    pub fn masked(&self, mut job: JobReport) -> JobReport {
-        for text in job.error.iter_mut().chain(&mut job.warnings) {
-            self.secrets.iter().for_each(|secret| *text = text.replace(secret.expose(), "***"));
+    pub fn new(voice: &Voice) -> Self {
+        let (json_log, bars) = (voice.log_format == LogFormat::Json, MultiProgress::new());
+        if json_log || voice.quiet {
+            bars.set_draw_target(ProgressDrawTarget::hidden());
         }
-        job
+        let level =
+            [(voice.quiet, Level::Error), (voice.verbose > 0, Level::Debug)].into_iter().find(|(asked, _)| *asked);
+        let (level, github) = (level.map_or(Level::Info, |(_, level)| level), github::is_active());
+        Self {
+            json: voice.json,
+            json_log,
+            github,
+            level,
+            bars,
+            secrets: Secrets::default(),
+            outline: Outline::default(),
+        }
+    }
+
+    pub fn learn(&mut self, project: &Project) {
+        self.secrets = project.secrets.clone();
+        if self.github {
+            self.outline = project.outline.clone();
+        }
+    }
+
+    pub fn is_quiet(&self) -> bool {
+        self.level == Level::Error
+    }
+
+    pub fn mask(&self, error: &mut Option<String>, warnings: &mut [String]) {
+        error.iter_mut().chain(warnings).for_each(|text| *text = self.secrets.mask(text));
     }
 
     pub fn document(&self, document: &impl Serialize) {
         if self.json {
-            print(serde_json::to_string_pretty(document).unwrap_or_default());
+            print(render::json(document));
         }
     }
 
-    pub fn valid(&self, jobs: usize, links: usize) {
-        if !self.json {
-            print(format!("valid: {} and {}", counted(jobs as u64, "job"), counted(links as u64, "link")));
+    /// The result for people, unless it is to be JSON.
+    pub fn result(&self, text: impl FnOnce() -> String) {
+        let Some(text) = (!self.json).then(text).filter(|text| !text.is_empty()) else { return };
+        print(if self.github { github::inert(&text) } else { text });
+    }
+
+    pub fn step_summary(&self, markdown: impl FnOnce() -> String) {
+        if let Some(Err(error)) = self.github.then(|| github::add_to_summary(&markdown())) {
+            self.log(Level::Warning, None, &format!("cannot write the step summary: {error}"));
         }
+    }
+
+    fn write(&self, line: &str) {
+        self.bars.suspend(|| drop(std::io::stderr().write_all(format!("{line}\n").as_bytes())));
+    }
+
+    pub fn log(&self, level: Level, job: Option<&str>, message: &str) {
+        let listing = job.and_then(|job| self.outline.position(job)).map(|at| &self.outline.jobs[at]);
+        self.say(level, job, &self.secrets.mask(message), listing.map(|job| (job.file.as_str(), job.line, 1)));
+    }
+
+    fn say(&self, level: Level, job: Option<&str>, message: &str, place: Option<(&str, usize, usize)>) {
+        if level > self.level {
+            return;
+        }
+        if self.json_log {
+            let time = Value::Instant(calendar::now()).to_string().replace(' ', "T");
+            return self.write(
+                &serde_json::json!({ "time": time, "level": level, "job": job, "message": message }).to_string(),
+            );
+        }
+        let (message, style) = (printable(message), Style::new().for_stderr().bold());
+        let label = [(Level::Error, "error", style.clone().red()), (Level::Warning, "warning", style.yellow())];
+        self.write(&match label.into_iter().find(|(labelled, ..)| *labelled == level) {
+            Some((_, word, _)) if self.github => github::annotation(word, place, &message),
+            Some((_, word, style)) => format!("{}: {message}", style.apply_to(word)),
+            None if self.github => github::inert(&message),
+            None => message,
+        });
+    }
+
+    /// The error names its job already.
+    pub fn trouble(&self, job: &str, error: Option<&str>, warnings: &[String]) {
+        warnings.iter().for_each(|warning| self.log(Level::Warning, Some(job), &format!("job `{job}`: {warning}")));
+        error.iter().for_each(|error| self.log(Level::Error, Some(job), error));
     }
 
     pub fn faults(&self, faults: &[Diagnostic]) {
-        faults.iter().for_each(|fault| log(format!("{fault}\n")));
-        if !faults.is_empty() {
-            log(format!("{} found; nothing was touched", counted(faults.len() as u64, "fault")));
-        }
-    }
-
-    pub fn event(&self, event: Event<'_>) {
-        let job = match event {
-            Event::Started(name) => return log(format!("started {name}")),
-            Event::Ended(job) => self.masked(job.clone()),
-        };
-        job.warnings.iter().for_each(|warning| log(format!("warning: job `{}`: {warning}", job.name)));
-        match (job.error, job.reason) {
-            (Some(error), _) => log(format!("error: {error}")),
-            (_, Some(reason)) => log(format!("skipped {}: {reason}", job.name)),
-            _ => log(format!("finished {}: {} in {:.2}s", job.name, counted(job.rows_written, "row"), job.seconds)),
-        }
-    }
-
-    pub fn summary(&self, jobs: &[JobReport]) {
-        if self.json {
+        if faults.is_empty() {
             return;
         }
-        let width = jobs.iter().map(|job| job.name.chars().count()).max().unwrap_or(0).clamp(3, 100);
-        let mut table = format!(
-            "{:width$}  {:9}  {:>12}  {:>12}  {:>6}  {:>8}\n",
-            "job", "status", "rows read", "rows written", "splits", "time"
-        );
-        for JobReport { name, status, rows_read, rows_written, splits, seconds, .. } in jobs {
-            table += &format!(
-                "{name:width$}  {:9}  {rows_read:>12}  {rows_written:>12}  {splits:>6}  {seconds:>7.2}s\n",
-                word(*status)
-            );
+        let texts = Vec::from_iter(faults.iter().map(Diagnostic::to_string));
+        let gap = if self.json_log || self.github { "" } else { "\n" };
+        for (fault, text) in faults.iter().zip(&texts) {
+            let place = fault.location.as_ref().map(|place| (place.file.as_str(), place.line, place.column));
+            self.say(Level::Error, None, &format!("{}{gap}", text.trim_start_matches("error: ")), place);
         }
-        let count = |status| format!("{} {}", jobs.iter().filter(|job| job.status == status).count(), word(status));
-        print(table + &[Status::Succeeded, Status::Failed, Status::Skipped].map(count).join(", "));
-    }
-}
-
-fn word(status: Status) -> &'static str {
-    match status {
-        Status::Succeeded => "succeeded",
-        Status::Failed => "failed",
-        Status::Skipped => "skipped",
+        let total = format!("{} found; nothing was touched", counted(faults.len() as u64, "fault"));
+        self.log(Level::Info, None, &total);
+        self.step_summary(|| format!("### engine: {total}\n\n{}", markdown::block("text", &texts.join("\n\n"))));
     }
 }

@@ -24,3 +24,9 @@ pub struct Validation {
     pub valid: bool,
     pub errors: Vec<Diagnostic>,
 }
+
+impl RunReport {
+    pub fn succeeded(&self) -> bool {
+        self.errors.is_empty() && self.jobs.iter().all(JobReport::is_done)
+    }
+}

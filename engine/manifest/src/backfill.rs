@@ -41,7 +41,7 @@ fn instant(text: &str, window: &Window) -> Result<i64, Refusal> {
     Ok(window.zone.instant(wall + start))
 }
 
-fn edge(text: &str, window: &Window) -> Result<i64, Refusal> {
+pub fn edge(text: &str, window: &Window) -> Result<i64, Refusal> {
     let instant = instant(text, window)?;
     let [before, after] = [0, 1].map(|next| window.edge(window.holding(instant) + next));
     if before == instant {

@@ -82,14 +82,25 @@ impl Fault {
     }
 }
 
+/// Where each line of each file starts.
+pub(crate) struct Lines(Vec<Vec<usize>>);
+
+impl Lines {
+    pub fn new(files: &[File]) -> Self {
+        let starts = |file: &File| [0].into_iter().chain(file.text.match_indices('\n').map(|(at, _)| at + 1)).collect();
+        Self(files.iter().map(starts).collect())
+    }
+
+    pub fn number(&self, place: Place) -> usize {
+        self.0[place.file].partition_point(|start| *start <= place.offset)
+    }
+}
+
 /// In the order of the files. A fault in `defaults` or an anchor is found once a job, and told once.
 pub(crate) fn explain(mut faults: Vec<Fault>, files: &[File], secrets: &[Secret]) -> Vec<Diagnostic> {
     faults.sort();
     faults.dedup();
-    let starts: Vec<Vec<usize>> = files
-        .iter()
-        .map(|file| [0].into_iter().chain(file.text.match_indices('\n').map(|(at, _)| at + 1)).collect())
-        .collect();
+    let Lines(starts) = Lines::new(files);
     let locate = |place: Place| locate(place, &files[place.file], &starts[place.file], secrets);
     let explained = faults.into_iter().map(|fault| Diagnostic {
         message: fault.message,

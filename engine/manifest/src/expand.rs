@@ -6,6 +6,7 @@ use engine_contract::{Secret, TableName};
 use minijinja::Value;
 use minijinja::value::ValueKind;
 
+use crate::changes::Speller;
 use crate::conform::Item;
 use crate::diagnostic::Fault;
 use crate::resolve::{Links, MOVE_KEYS, Resolver};
@@ -22,6 +23,7 @@ pub(crate) struct Context {
     /// Of one job.
     pub schema: serde_json::Value,
     pub all_parsed: bool,
+    pub speller: Option<Speller>,
 }
 
 /// A job after its own checks.
@@ -38,6 +40,9 @@ pub(crate) struct Checked {
     pub tags: Vec<String>,
     pub state_id: String,
     pub links: Vec<String>,
+    pub summary: String,
+    /// Empty unless the context spells them.
+    pub settings: String,
     pub secrets: Vec<Secret>,
     /// Faults only if the job is going to run.
     pub unset: Vec<Fault>,
@@ -69,7 +74,19 @@ impl Draft<'_> {
         let parents = keys.depends_on.take().unwrap_or_default().into_iter();
         let (from, to) = (keys.from.as_ref(), keys.to.as_ref());
         let links = [keys.link.clone(), from.and_then(|from| from.link.clone()), to.and_then(|to| to.link.clone())];
+        let named = |link: &Option<String>| link.clone().unwrap_or("?".into());
+        let summary = match to.and_then(|to| to.mode) {
+            Some(mode) => format!("{} → {}, {mode}", named(&links[1]), named(&links[2])),
+            None => format!("SQL on {}", named(&links[0])),
+        };
+        let links: Vec<String> = links.into_iter().flatten().collect();
         let mut checked = Checked {
+            summary,
+            settings: context
+                .speller
+                .as_ref()
+                .map(|speller| speller.job(self.node, &scope, &links))
+                .unwrap_or_default(),
             family: self.family.into(),
             work: None,
             patterns: from.and_then(|from| from.tables.clone()),
@@ -78,7 +95,7 @@ impl Draft<'_> {
             parents: parents.map(|parent| (parent.clone(), item.place_of_item("depends_on", &parent))).collect(),
             tags: keys.tags.take().unwrap_or_default(),
             state_id: keys.state_id.clone().unwrap_or(name.clone()),
-            links: links.into_iter().flatten().collect(),
+            links,
             secrets: from.and_then(|from| from.hash.as_ref()?.key.clone()).map(Secret::new).into_iter().collect(),
             unset: Vec::new(),
             name,
@@ -102,7 +119,8 @@ pub(crate) fn expand(
     let mut node = Node { place: entry.place, ..entry.value.clone() };
     if let Some(defaults) = defaults {
         // A file's defaults may serve both kinds of job.
-        let foreign: &[&str] = if node.entry("sql").is_some() { &MOVE_KEYS } else { &["link"] };
+        let inherits_sql = defaults.value.entry("sql").is_some() && node.entry("from").is_none();
+        let foreign: &[&str] = if node.entry("sql").is_some() || inherits_sql { &MOVE_KEYS } else { &["link", "sql"] };
         let suited = defaults.value.entries().iter().filter(|entry| !foreign.contains(&entry.key.as_str()));
         node.inherit(&Node { place: defaults.place, data: Data::Map(suited.cloned().collect()) });
     }

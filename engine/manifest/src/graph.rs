@@ -3,12 +3,12 @@
 use std::collections::{HashMap, HashSet};
 
 use petgraph::Direction;
-use petgraph::algo::{has_path_connecting, kosaraju_scc};
+use petgraph::algo::{has_path_connecting, kosaraju_scc, toposort};
 use petgraph::graph::{DiGraph, NodeIndex};
 use petgraph::visit::{Bfs, Reversed, Walker};
 
 /// Jobs are numbered as in [`crate::Project::jobs`]. An edge runs from a job to one that depends on it.
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub struct Graph(DiGraph<(), ()>);
 
 impl Graph {
@@ -40,6 +40,11 @@ impl Graph {
     /// The job, and all that it depends on.
     pub fn upstream(&self, job: usize) -> impl Iterator<Item = usize> {
         Bfs::new(Reversed(&self.0), NodeIndex::new(job)).iter(Reversed(&self.0)).map(NodeIndex::index)
+    }
+
+    /// Parents before their children. The graph has no cycle.
+    pub fn in_order(&self) -> Vec<usize> {
+        toposort(&self.0, None).unwrap_or_default().into_iter().map(NodeIndex::index).collect()
     }
 
     pub fn runs_before(&self, first: usize, second: usize) -> bool {

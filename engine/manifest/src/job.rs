@@ -40,6 +40,8 @@ pub enum Role {
     Range(String, String),
     /// Make the windows that touch these spans due again.
     Reopen(Vec<(i64, i64)>),
+    /// Set the mark to a value as the user wrote it, or reset it.
+    Mark(Option<String>),
 }
 
 #[derive(Debug, Clone)]
@@ -135,8 +137,24 @@ impl Work {
         }
     }
 
+    pub fn has_mark(&self) -> bool {
+        match self {
+            Self::Sql(job) => job.common.window.is_some() || job.scripts.iter().any(SqlTemplate::uses_last_run),
+            _ => self.moving().is_some_and(Job::has_mark),
+        }
+    }
+
+    /// The link that holds its state.
+    pub fn target_link(&self) -> &str {
+        match self {
+            Self::Move(job) => &job.to.link,
+            Self::Sql(job) => &job.link,
+            Self::Tables(pattern) => &pattern.sample.to.link,
+        }
+    }
+
     /// The job, or one like those of a pattern.
-    pub(crate) fn moving(&self) -> Option<&Job> {
+    pub fn moving(&self) -> Option<&Job> {
         match self {
             Self::Move(job) => Some(job),
             Self::Sql(_) => None,

@@ -5,7 +5,10 @@
 //! one pass reports them all.
 
 mod backfill;
+mod changes;
+mod compile;
 mod conform;
+mod declared;
 mod diagnostic;
 mod expand;
 mod graph;
@@ -16,6 +19,7 @@ mod parse;
 mod project;
 mod resolve;
 mod rivals;
+mod roles;
 mod select;
 pub mod spec;
 mod sql_template;
@@ -27,12 +31,12 @@ mod url;
 mod vars;
 mod window;
 
-pub use backfill::Backfill;
+pub use backfill::{Backfill, edge as window_edge};
 pub use diagnostic::{Diagnostic, Location};
 pub use graph::Graph;
 pub use job::{Common, FromSide, Hash, Job, Lookback, MetaColumns, Origin, Role, SqlJob, ToSide, Work};
-pub use link::OpenLink;
-pub use project::{Options, Project, Purpose, load};
+pub use link::{OpenLink, open_url};
+pub use project::{Listing, Options, Outline, Project, Purpose, Secrets, load};
 pub use rivals::Rivals;
 pub use sql_template::SqlTemplate;
 pub use tables::Pattern;

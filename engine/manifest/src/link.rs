@@ -4,13 +4,14 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use engine_contract::{Addressing, Connector, Kind, Link, LinkSpec, Policy, Secret, Zone, names};
+use engine_contract::{Addressing, Connector, Error, Kind, Link, LinkSpec, Policy, Secret, Zone, names};
 use serde_json::Value;
 
 use crate::conform::Item;
-use crate::diagnostic::Fault;
+use crate::diagnostic::{Fault, File};
 use crate::spec::LinkKeys;
 use crate::template::{Piece, pieces};
+use crate::tree::Node;
 use crate::{Span, url};
 
 const DEFAULT_CLAIM_TIMEOUT: Duration = Duration::from_secs(600);
@@ -36,13 +37,44 @@ pub(crate) struct Resolved {
     pub open: Option<OpenLink>,
 }
 
+/// The folder of the file that holds a key of a link, where its relative path starts.
+pub(crate) fn folder_of<'a>(link: &Node, key: &str, files: &'a [File]) -> &'a Path {
+    let file = &files[link.entry(key).map_or(link.place, |entry| entry.place).file];
+    file.path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+/// A link from a URL alone. Also gives the URL without its password, and whether it had one.
+pub fn open_url(written: &str, connectors: &[Arc<dyn Connector>]) -> Result<(OpenLink, String, bool), Error> {
+    let (scheme, (url, password)) = (url::scheme(written).unwrap_or_default(), url::split_password(written.trim()));
+    let Some(connector) = connectors.iter().find(|connector| connector.kind().schemes.contains(&scheme.as_str()))
+    else {
+        return Err(Error::new("the URL is of no known kind").help("write one such as `postgres://user@host/db`"));
+    };
+    let (policy, had_password) = (Policy { link: "source".into(), ..Policy::default() }, password.is_some());
+    let link = connector.open(LinkSpec {
+        name: policy.link.clone(),
+        url: Secret::new(&url),
+        password,
+        base: ".".into(),
+        max_connections: None,
+        row_security: Default::default(),
+        state_schema: None,
+        timezone: None,
+        claim_timeout: DEFAULT_CLAIM_TIMEOUT,
+        policy: policy.clone(),
+    })?;
+    let kind = connector.kind();
+    Ok((OpenLink { link, kind, max_connections: None, policy, timezone: None, safety_lag: None }, url, had_password))
+}
+
 pub(crate) fn resolve(
     name: &str,
     item: &mut Item<'_>,
     schema: &Value,
-    base: &Path,
+    files: &[File],
     connectors: &[Arc<dyn Connector>],
 ) -> Resolved {
+    let [base, password_base] = ["url", "password_file"].map(|key| folder_of(item.node, key, files));
     let keys: LinkKeys = item.read(schema);
     let (scheme, rendered) = render_url(name, item, keys.url.as_deref());
     let by_url = scheme.and_then(|scheme| connector(item, "url", &scheme, connectors));
@@ -61,7 +93,7 @@ pub(crate) fn resolve(
         refuse_idle_keys(item, kind);
     }
     let (url, in_url) = rendered.as_deref().map(url::split_password).unzip();
-    let password = password(item, &keys, base).or(in_url.flatten());
+    let password = password(item, &keys, password_base).or(in_url.flatten());
     let claim_timeout = item.parse("claim_timeout", keys.claim_timeout.as_ref(), Span::parse);
     let safety_lag = item.parse("safety_lag", keys.safety_lag.as_ref(), Span::parse).map(Span::micros);
     let timezone = item.parse("timezone", keys.timezone.as_ref(), Zone::parse);

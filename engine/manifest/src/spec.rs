@@ -21,10 +21,21 @@ pub struct Manifest {
     pub vars: Option<BTreeMap<String, Value>>,
     /// The databases and folders that jobs read and write.
     pub links: Option<BTreeMap<String, LinkKeys>>,
+    /// Vars and links that `--env NAME` lays over the shared ones.
+    pub environments: Option<BTreeMap<String, EnvironmentKeys>>,
     /// Settings for the jobs of this file, merged key by key.
     pub defaults: Option<JobKeys>,
     /// What to move, and what to run.
     pub jobs: Option<BTreeMap<String, JobKeys>>,
+}
+
+#[derive(JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct EnvironmentKeys {
+    /// Each replaces the shared var of its name.
+    pub vars: Option<BTreeMap<String, Value>>,
+    /// Each is merged into the shared link of its name, key by key.
+    pub links: Option<BTreeMap<String, LinkKeys>>,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]

@@ -177,6 +177,9 @@ impl Pattern {
                         .filter(|work| work.common().window.is_some())
                         .map(|work| backfill::cast(work, role.clone()))
                 }
+                (role @ Role::Mark(_), _) => {
+                    work = work.filter(Work::has_mark).map(|work| backfill::cast(work, role.clone()))
+                }
                 (_, Some(backfill)) => work = work.and_then(|work| backfill.assign(work, &mut faults)),
                 _ => {}
             }

@@ -27,7 +27,7 @@ fn measure(text: &str) -> Option<(f64, &str)> {
 }
 
 impl Span {
-    pub(crate) fn parse(text: &str) -> Result<Self, &'static str> {
+    pub fn parse(text: &str) -> Result<Self, &'static str> {
         const FORM: &str = "write a number with `s`, `min`, `h`, `d`, `w` or `mo`, such as `10min`";
         let (number, unit) = measure(text).ok_or(FORM)?;
         let seconds = match unit {

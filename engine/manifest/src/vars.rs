@@ -12,7 +12,7 @@ use crate::template::{Failure, LONGEST_RESULT, MOST_ITEMS, Piece, Scope, invalid
 use crate::tree::{Data, Entry, Node, Place};
 
 /// How long a chain of vars that use vars may be.
-const ROUNDS: usize = 16;
+pub(crate) const ROUNDS: usize = 16;
 
 /// A number only if it prints as it was written, so that `1.10` and `00123` keep their digits.
 fn number_or_text(text: &str) -> Value {

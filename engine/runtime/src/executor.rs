@@ -60,7 +60,7 @@ impl Executor {
     ) -> Result<Done> {
         let layout = tasks[0].layout.clone();
         let queue = Queue(Arc::new(Mutex::new(tasks.into())));
-        let (sender, receiver) = handoff::channel(&self.context.budget);
+        let (sender, receiver) = handoff::channel(&self.context.counted);
         let mut others = JoinSet::new();
         for permits in lanes {
             let lane = self.clone().lane(queue.clone(), sender.fork());

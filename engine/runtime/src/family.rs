@@ -39,14 +39,18 @@ async fn refuse_idle_exclusions(link: &OpenLink, jobs: &[Job]) -> Result<()> {
         .help(names::suggest(name, known.iter().map(String::as_str))))
 }
 
-async fn expand(run: &Run, pattern: &Pattern) -> Result<(Vec<Job>, Vec<ForeignKey>)> {
+pub(crate) async fn jobs(run: &Run, pattern: &Pattern) -> Result<Vec<Job>> {
     let source = &pattern.sample.from.link;
-    let permits = run.resources.connections(source, 1).await;
+    let _permits = run.resources.connections(source, 1).await;
     let jobs = pattern.expand(run.project.links[source].link.tables().await?)?;
     if !pattern.is_narrowed() {
         refuse_idle_exclusions(&run.project.links[source], &jobs).await?;
     }
-    drop(permits);
+    Ok(jobs)
+}
+
+async fn expand(run: &Run, pattern: &Pattern) -> Result<(Vec<Job>, Vec<ForeignKey>)> {
+    let jobs = jobs(run, pattern).await?;
     let mut targets: BTreeMap<&String, (Vec<usize>, Vec<_>)> = BTreeMap::new();
     for (number, job) in jobs.iter().enumerate() {
         if let Destination::Table(table) = &job.to.destination {
@@ -153,7 +157,7 @@ impl Family<'_, '_> {
                     continue;
                 }
                 blocked.remove(&job);
-                ready.extend((outcome.report.status == Status::Succeeded).then_some(job));
+                ready.extend(outcome.report.is_done().then_some(job));
                 ended.insert(job, self.dispatcher.finish(outcome));
                 untried.extend(blocked.keys().filter(|other| {
                     self.keys.iter().any(|key| [key.child, key.parent].iter().all(|end| [job, **other].contains(end)))
@@ -166,9 +170,9 @@ impl Family<'_, '_> {
             };
             let pointing = self.keys.iter().filter(|key| key.child == job && !ready.contains(&key.parent));
             let report = self.attempt(job, Some(pointing.map(|key| key.column.clone()).collect())).await.report;
-            if let Some((error, outcome)) = report.error.zip(blocked.get_mut(&job)) {
+            if let Some((error, outcome)) = report.error.clone().zip(blocked.get_mut(&job)) {
                 outcome.report.warnings.push(format!("its new rows could not go in ahead of its children: {error}"));
-            } else if report.status == Status::Succeeded {
+            } else if report.is_done() {
                 ready.insert(job);
                 untried.extend(blocked.keys().filter(|other| **other != job));
             }

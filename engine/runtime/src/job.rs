@@ -1,18 +1,25 @@
 //! One job, as passes that each go from claim to sweep. Most jobs need one; windows, retries and rejects need more.
 
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use engine_contract::{Claim, Claimed, Error, ErrorKind, Notes, Publish, Result, Sealed, Target};
-use engine_manifest::{Common, OpenLink, Project, Rivals, Work};
+use engine_contract::{
+    Claim, Claimed, Error, ErrorKind, Found, Notes, PastRun, Publish, Result, RunOutcome, Sealed, Target,
+};
+use engine_manifest::{Common, OpenLink, Project, Rivals, Role, Work};
 use futures_util::FutureExt;
+use futures_util::future::join_all;
+use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
-use crate::marks::Course;
+use crate::marks::{Course, Mark};
 use crate::pump::guarded;
 use crate::resources::Resources;
-use crate::{JobReport, Settings, Status, protocol, script, transfer};
+use crate::{JobReport, Progress, Settings, Status, design, protocol, script, transfer};
 
+const RECORD_TIMEOUT: Duration = Duration::from_secs(3);
+/// In characters, in the history.
+const LONGEST_ERROR: usize = 1000;
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 
@@ -23,6 +30,25 @@ pub(crate) struct Run {
     pub resources: Resources,
     pub cancel: CancellationToken,
     pub rivals: Mutex<Rivals>,
+    pub began: Instant,
+}
+
+impl Run {
+    pub fn new(project: Project, settings: Settings, cancel: CancellationToken) -> Arc<Self> {
+        let resources = Resources::new(&project.links, settings.memory);
+        Arc::new(Self { project, settings, resources, cancel, rivals: Mutex::default(), began: Instant::now() })
+    }
+
+    /// The most jobs at once.
+    pub fn slots(&self) -> Semaphore {
+        Semaphore::new(
+            self.settings.jobs.unwrap_or((self.resources.cores * 2).clamp(4, 16)).min(Semaphore::MAX_PERMITS),
+        )
+    }
+
+    pub async fn close(&self) {
+        join_all(self.project.links.values().map(|link| link.link.close())).await;
+    }
 }
 
 #[derive(Clone)]
@@ -104,41 +130,90 @@ pub(crate) struct Pass<'a> {
     pub run: &'a Run,
     pub start: Start,
     pub notes: Notes,
+    pub progress: Arc<Progress>,
     pub report: JobReport,
     pub course: Course,
     /// The target refused a row, so this pass looks for such rows.
     pub careful: bool,
     /// The target lacks rows that lie behind the mark, so this pass reads everything.
     pub reread: bool,
-    /// From the claim on, so that it can be aborted whatever happens.
-    held: Option<Box<dyn Target>>,
+    /// From the claim on, so that it can be aborted whatever happens. The lock only lets a pass be shared.
+    held: tokio::sync::Mutex<Option<Box<dyn Target>>>,
+    /// The last claim, and its epoch.
+    claimed: Option<(Claim, i64)>,
+    since: Instant,
 }
 
 /// What a pass has made ready.
 #[derive(Default)]
 pub(crate) struct Ready {
     pub publish: Option<Publish>,
+    pub rows_read: u64,
     pub sealed: Sealed,
     /// Another pass is due.
     pub more: bool,
 }
 
-/// What a claim found.
-pub(crate) struct Found {
-    pub address: String,
-    pub mark: Option<String>,
-    pub neighbours: Vec<String>,
-    pub typed: bool,
-    pub table: Option<engine_contract::Outline>,
-    pub columns: Option<String>,
-}
+impl<'a> Pass<'a> {
+    pub fn new(run: &'a Run, name: &str, start: Start, progress: Arc<Progress>) -> Self {
+        Self {
+            run,
+            course: Course::new(start.horizon, run.settings.full_refresh),
+            start,
+            notes: Notes::default(),
+            progress,
+            report: JobReport { start: run.began.elapsed().as_secs_f64(), ..JobReport::new(name, Status::Succeeded) },
+            careful: false,
+            reread: false,
+            held: None.into(),
+            claimed: None,
+            since: Instant::now(),
+        }
+    }
 
-impl Pass<'_> {
     pub async fn claim(&mut self, link: &OpenLink, claim: &Claim) -> Result<Found> {
-        let Claimed { target, address, mark, neighbours, typed, table, columns } =
-            link.link.claim(claim, self.notes.clone()).await?;
-        self.held = Some(target);
-        Ok(Found { address, mark, neighbours, typed, table, columns })
+        let Claimed { target, found } = link.link.claim(claim, self.notes.clone()).await?;
+        (*self.held.get_mut(), self.claimed) = (Some(target), Some((claim.clone(), found.epoch)));
+        let mark = found.mark.as_deref().and_then(Mark::shown).map(|mark| format!(", whose mark is {mark}"));
+        self.progress.tell(format!("claimed {}{}", found.address, mark.unwrap_or_default()));
+        Ok(found)
+    }
+
+    /// Whether the job has succeeded under this run's id before. It then counts as skipped, and as done.
+    pub fn is_repeat(&mut self, found: &Found) -> bool {
+        let Some(ended_at) =
+            found.succeeded_at.filter(|_| self.run.settings.once && self.claimed.iter().all(|(claim, _)| claim.once))
+        else {
+            return false;
+        };
+        let reason = format!("it has already committed under run id `{}`", self.run.settings.run_id);
+        (self.report.status, self.report.reason, self.report.repeat) = (Status::Skipped, Some(reason), true);
+        self.course.stop_at(Some(ended_at));
+        self.course.stop_at(found.mark.as_deref().and_then(Mark::complete_until));
+        true
+    }
+
+    /// For the history. Its time counts from the last publish.
+    fn past_run(&self, outcome: RunOutcome) -> PastRun {
+        PastRun {
+            run_id: self.run.settings.run_id.clone(),
+            outcome,
+            seconds: self.since.elapsed().as_secs_f64(),
+            ..PastRun::default()
+        }
+    }
+
+    /// The target may be the cause of the failure, so this neither waits long nor reports one of its own.
+    async fn record_failure(&self, work: &Work, error: &Error) {
+        let Some((claim, epoch)) = self.claimed.as_ref().filter(|_| !matches!(work.common().role, Role::Mark(_)))
+        else {
+            return;
+        };
+        let project = &self.run.project;
+        let text = project.secrets.mask(&error.reason()).chars().take(LONGEST_ERROR).collect();
+        let run = PastRun { error: Some(text), ..self.past_run(RunOutcome::Failed) };
+        let recording = project.links[work.target_link()].link.record_failure(claim, *epoch, &run);
+        let _ = tokio::time::timeout(RECORD_TIMEOUT, guarded(recording)).await;
     }
 
     /// Whether the stored mark is set aside.
@@ -147,29 +222,37 @@ impl Pass<'_> {
     }
 
     pub fn target(&mut self) -> Result<&mut (dyn Target + 'static)> {
-        self.held.as_deref_mut().ok_or_else(|| Error::new("the target is not claimed"))
+        self.held.get_mut().as_deref_mut().ok_or_else(|| Error::new("the target is not claimed"))
     }
 
     /// Returns whether another is due.
     async fn once(&mut self, work: &Work, patience: &Patience) -> Result<bool> {
-        let cancel = &self.run.cancel;
+        let (cancel, claim) = (&self.run.cancel, design::claim(self, work));
         let prepare = async {
             match work {
-                Work::Move(job) => transfer::prepare(self, job).await,
-                Work::Sql(job) => script::prepare(self, job).await,
+                Work::Move(job) => transfer::prepare(self, job, claim).await,
+                Work::Sql(job) => script::prepare(self, job, claim).await,
                 Work::Tables(_) => Err(Error::new("a pattern runs only as its tables")),
             }
         };
-        let ready = patience.bound(cancel, prepare).await;
-        let partly = self.held.as_ref().is_some_and(|target| target.has_committed());
-        let concluded = match self.held.take() {
+        let mut ready = patience.bound(cancel, prepare).await;
+        if let Ok(Ready { publish: Some(publish), rows_read, sealed, more }) = &mut ready {
+            let outcome = match work.common().role {
+                Role::Reopen(_) | Role::Mark(_) => RunOutcome::MarkChanged,
+                _ if *more || self.start.ahead_without.is_some() => RunOutcome::Partial,
+                _ => RunOutcome::Succeeded,
+            };
+            publish.run = PastRun { rows_read: *rows_read, rows_written: sealed.written, ..self.past_run(outcome) };
+        }
+        let partly = self.held.get_mut().as_ref().is_some_and(|target| target.has_committed());
+        let concluded = match self.held.get_mut().take() {
             Some(target) => {
                 protocol::conclude(target, ready.as_ref().ok().and_then(|ready| ready.publish.as_ref()), &self.notes)
                     .await
             }
             None => Ok(()),
         };
-        let Ready { publish, sealed, more } = concluded.and(ready).map_err(|error| match partly {
+        let Ready { publish, sealed, more, .. } = concluded.and(ready).map_err(|error| match partly {
             true => error
                 .as_kind(ErrorKind::Final)
                 .detail("note", "some statements have committed by themselves, so none is tried again"),
@@ -182,7 +265,7 @@ impl Pass<'_> {
             report.rows_unmatched += sealed.unmatched;
             report.rows_rejected += publish.rejects.len() as u64;
             report.windows += self.course.advance();
-            self.careful = false;
+            (self.careful, self.since) = (false, Instant::now());
         }
         Ok(more)
     }
@@ -209,18 +292,13 @@ impl Pass<'_> {
     }
 }
 
-pub(crate) async fn run(run: &Run, work: &Work, start: Start) -> Ended {
-    let _permits = match work {
-        Work::Move(job) => run.resources.first_lane(job).await,
-        Work::Sql(job) => run.resources.connections(&job.link, 1 + u32::from(job.needs_clock())).await,
-        Work::Tables(_) => Vec::new(),
-    };
-    let (report, course) =
-        (JobReport::new(&work.common().name, Status::Succeeded), Course::new(start.horizon, run.settings.full_refresh));
-    let mut pass =
-        Pass { run, start, notes: Notes::default(), report, course, careful: false, reread: false, held: None };
-    let began = Instant::now();
+pub(crate) async fn run(run: &Run, work: &Work, start: Start, progress: Arc<Progress>) -> Ended {
+    let _permits = run.resources.for_job(work).await;
+    let (mut pass, began) = (Pass::new(run, &work.common().name, start, progress), Instant::now());
     let outcome = guarded(pass.all(work)).await;
+    if let Err(error) = &outcome {
+        pass.record_failure(work, error).await;
+    }
     let mut report = JobReport { seconds: began.elapsed().as_secs_f64(), warnings: pass.notes.take(), ..pass.report };
     if report.rows_rejected > 0 {
         report

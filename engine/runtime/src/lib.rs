@@ -4,12 +4,14 @@
 
 mod careful;
 mod columns;
+mod design;
 mod evolution;
 mod executor;
 mod family;
 mod job;
 mod mapping;
 mod marks;
+mod progress;
 mod protocol;
 mod pump;
 mod recipe;
@@ -18,10 +20,14 @@ mod report;
 mod resources;
 mod schedule;
 mod script;
+mod shown;
 mod sieve;
+pub mod survey;
 mod task;
 mod transfer;
 
+pub use marks::DueWindows;
+pub use progress::Progress;
 pub use report::{JobReport, Status};
 pub use resources::LEAST_MEMORY;
 pub use schedule::{Event, Settings, apply};

@@ -8,6 +8,7 @@ use engine_contract::{Batch, Error, Reader, Reject, Result, Secret, cpu, names};
 use engine_manifest::{Job, Rate};
 use tokio::time::Instant;
 
+use crate::Progress;
 use crate::pump::pump;
 use crate::sieve::{Sifted, Sifter};
 use crate::task::Step;
@@ -18,6 +19,8 @@ pub(crate) struct Rejects {
     most: u64,
     /// Those that earlier windows have committed.
     before: u64,
+    /// Past the most, rows are forgotten and no error.
+    lenient: bool,
     rows: Arc<Mutex<Vec<Reject>>>,
 }
 
@@ -27,12 +30,19 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 impl Rejects {
     pub fn new(most: u64, before: u64) -> Self {
-        Self { most, before, rows: Arc::default() }
+        Self { most, before, lenient: false, rows: Arc::default() }
+    }
+
+    pub fn sample(most: usize) -> Self {
+        Self { lenient: true, ..Self::new(most as u64, 0) }
     }
 
     pub fn add(&self, mut more: Vec<Reject>) -> Result<()> {
         let mut rows = lock(&self.rows);
         rows.append(&mut more);
+        if self.lenient {
+            rows.truncate(self.most as usize);
+        }
         let Some(first) = rows.first().filter(|_| self.before + rows.len() as u64 > self.most) else { return Ok(()) };
         Err(Error::new(format!("more than {} row(s) were rejected, so nothing was written", self.most))
             .detail("first", &first.reason)
@@ -48,6 +58,8 @@ impl Rejects {
 #[derive(Clone)]
 pub(crate) struct Context {
     pub budget: Budget,
+    /// The same, for the handoff whose rows show as progress.
+    pub counted: Budget,
     /// Without it, rejects are thrown away.
     pub rejects: Option<Rejects>,
     hash_key: Option<Secret>,
@@ -56,8 +68,9 @@ pub(crate) struct Context {
 }
 
 impl Context {
-    pub fn new(job: &Job, budget: &Budget, rejects: &Rejects) -> Self {
+    pub fn new(job: &Job, budget: &Budget, rejects: &Rejects, progress: &Progress) -> Self {
         Self {
+            counted: budget.counted(&progress.rows),
             budget: budget.clone(),
             rejects: Some(rejects.clone()),
             hash_key: job.from.hash.as_ref().map(|hash| hash.key.clone()),
@@ -67,7 +80,11 @@ impl Context {
 
     /// A key that does not fit is in no row of the target.
     pub fn for_keys(&self) -> Self {
-        Self { rejects: None, ..self.clone() }
+        Self { rejects: None, counted: self.budget.clone(), ..self.clone() }
+    }
+
+    pub fn unpaced(&self) -> Self {
+        Self { pace: None, ..self.clone() }
     }
 
     async fn keep_pace(&self, batch: &Batch) {

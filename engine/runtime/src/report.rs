@@ -29,12 +29,17 @@ pub struct JobReport {
     /// The windows that were loaded.
     pub windows: u64,
     pub splits: usize,
+    /// Seconds from the start of the run to that of the job.
+    pub start: f64,
     pub seconds: f64,
     pub error: Option<String>,
     /// Why the job was skipped.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
     pub warnings: Vec<String>,
+    /// It is skipped because it has already committed under the run's id.
+    #[serde(skip)]
+    pub(crate) repeat: bool,
 }
 
 impl JobReport {
@@ -49,11 +54,18 @@ impl JobReport {
             rows_unmatched: 0,
             windows: 0,
             splits: 0,
+            start: 0.0,
             seconds: 0.0,
+            repeat: false,
             error: None,
             reason: None,
             warnings: Vec::new(),
         }
+    }
+
+    /// Whether what depends on it may run.
+    pub fn is_done(&self) -> bool {
+        self.status == Status::Succeeded || self.repeat
     }
 
     pub(crate) fn fail(&mut self, error: Error) {

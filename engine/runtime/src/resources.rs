@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use engine_contract::handoff::Budget;
-use engine_manifest::{Job, OpenLink};
+use engine_manifest::{Job, OpenLink, Work};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 const MIB: usize = 1 << 20;
@@ -53,7 +53,7 @@ impl Resources {
             links: links.iter().map(|(name, link)| (name.clone(), limited(link))).collect(),
             workspace: Arc::new(Semaphore::new(workspace_size)),
             workspace_size,
-            spare_lanes: Arc::new(Semaphore::new(cores)),
+            spare_lanes: Arc::new(Semaphore::new(cores * 2)),
         }
     }
 
@@ -72,8 +72,13 @@ impl Resources {
             .collect()
     }
 
-    pub async fn first_lane(&self, job: &Job) -> Permits {
-        take(self.needs(job, true)).await
+    /// Its first lane.
+    pub async fn for_job(&self, work: &Work) -> Permits {
+        match work {
+            Work::Move(job) => take(self.needs(job, true)).await,
+            Work::Sql(job) => self.connections(&job.link, 1 + u32::from(job.needs_clock())).await,
+            Work::Tables(_) => Vec::new(),
+        }
     }
 
     pub async fn connections(&self, link: &str, count: u32) -> Permits {

@@ -12,14 +12,15 @@ use tokio::sync::{Mutex, Semaphore};
 use tokio_util::sync::CancellationToken;
 
 use crate::job::{self, Ended, Run, Start};
-use crate::resources::Resources;
-use crate::{JobReport, Status, family};
+use crate::{JobReport, Progress, Status, family};
 
 const INTERRUPTED: &str = "the run was interrupted";
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct Settings {
     pub run_id: String,
+    /// A job that has succeeded under this id is not run again.
+    pub once: bool,
     /// The most jobs at once. The default follows the cores.
     pub jobs: Option<usize>,
     /// Bytes for the whole process.
@@ -27,8 +28,9 @@ pub struct Settings {
     pub full_refresh: bool,
 }
 
+#[derive(Clone, Copy)]
 pub enum Event<'a> {
-    Started(&'a str),
+    Started(&'a String, &'a Arc<Progress>),
     Ended(&'a JobReport),
 }
 
@@ -39,17 +41,11 @@ pub async fn apply(
     cancel: CancellationToken,
     mut tell: impl FnMut(Event<'_>),
 ) -> Vec<JobReport> {
-    let resources = Resources::new(&project.links, settings.memory);
-    let most = settings.jobs.unwrap_or((resources.cores * 2).clamp(4, 16));
-    let run = Arc::new(Run { project, settings, resources, cancel, rivals: Default::default() });
-    let dispatcher = Dispatcher {
-        run: run.clone(),
-        slots: Semaphore::new(most.min(Semaphore::MAX_PERMITS)),
-        targets: RefCell::default(),
-        tell: RefCell::new(&mut tell),
-    };
+    let run = Run::new(project, settings, cancel);
+    let dispatcher =
+        Dispatcher { run: run.clone(), slots: run.slots(), targets: RefCell::default(), tell: RefCell::new(&mut tell) };
     let reports = dispatcher.all().await;
-    join_all(run.project.links.values().map(|link| link.link.close())).await;
+    run.close().await;
     reports
 }
 
@@ -106,7 +102,7 @@ impl Dispatcher<'_> {
         let mut running: FuturesUnordered<_> =
             (0..jobs.len()).filter(|job| parents_left[*job] == 0).map(|job| start(job, first.clone())).collect();
         while let Some((job, reports)) = running.next().await {
-            let reason = reports.iter().map(|ended| &ended.report).find(|report| report.status != Status::Succeeded);
+            let reason = reports.iter().map(|ended| &ended.report).find(|report| !report.is_done());
             let reason = reason.map(|report| {
                 report.reason.clone().unwrap_or_else(|| format!("it depends on `{}`, which failed", report.name))
             });
@@ -149,11 +145,12 @@ impl Dispatcher<'_> {
         }
         let shares = to.is_some_and(|to| to.scope.is_empty()) && start.ahead_without.is_none();
         start.empty_first = run.settings.full_refresh && !(shares && *emptied);
-        self.tell(Event::Started(&name));
+        let progress = Arc::default();
+        self.tell(Event::Started(&name, &progress));
         // A job catches its own panics, and nothing aborts one.
-        let ended = tokio::spawn(async move { job::run(&run, &work, start).await }).await;
+        let ended = tokio::spawn(async move { job::run(&run, &work, start, progress).await }).await;
         let ended = ended.unwrap_or_else(|_| JobReport::new(&name, Status::Failed).into());
-        *emptied |= shares && ended.report.status == Status::Succeeded;
+        *emptied |= shares && ended.report.is_done();
         ended
     }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use engine_contract::handoff::{self, Sender};
-use engine_contract::{Layout, Loader, Read, Reader, Receipt, Result};
+use engine_contract::{Layout, Loader, Read, Reader, Receipt, Result, Token};
 use serde::{Deserialize, Serialize};
 
 use crate::pump::pump;
@@ -42,6 +42,18 @@ impl Done {
 }
 
 impl Task {
+    /// The first step is split. The others go with its last split.
+    pub fn cut(mut steps: Vec<Step>, splits: Vec<Token>, layout: &Arc<Layout>) -> Vec<Self> {
+        let task = |steps| Self { steps, layout: layout.clone() };
+        let mut tasks = Vec::new();
+        for split in splits {
+            tasks.extend(steps[0].read.split.is_some().then(|| task(vec![steps[0].clone()])));
+            steps[0].read.split = Some(split);
+        }
+        tasks.push(task(steps));
+        tasks
+    }
+
     pub async fn extract(&self, reader: &mut dyn Reader, out: &mut Sender, context: &Context) -> Result<Sifted> {
         let mut sifted = Sifted::default();
         for step in &self.steps {
@@ -51,7 +63,7 @@ impl Task {
     }
 
     pub async fn run(&self, reader: &mut dyn Reader, loader: &mut dyn Loader, context: &Context) -> Result<Done> {
-        let (mut sender, receiver) = handoff::channel(&context.budget);
+        let (mut sender, receiver) = handoff::channel(&context.counted);
         let extract = async move {
             let sifted = self.extract(reader, &mut sender, context).await?;
             sender.end().await.map(|()| sifted)

@@ -21,7 +21,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use engine_contract::fault::{self, Point};
-use engine_contract::{Error, Result};
+use engine_contract::{Error, PastRun, RUNS_KEPT, Result};
 use serde::{Deserialize, Serialize};
 
 use crate::pipeline::blocking;
@@ -29,6 +29,7 @@ use crate::store::{self, failed, if_present};
 pub use moves::{Move, Moves};
 
 const VERSION: u32 = 1;
+const FAILURE: &str = ".failure";
 /// Each failed try means that another run got ahead, so this many are not needed in practice.
 const TRIES: usize = 100;
 const LOCK_POLL: Duration = Duration::from_millis(20);
@@ -40,6 +41,16 @@ pub struct State {
     pub marks: BTreeMap<String, String>,
     /// How to recognise the output that the marks vouch for.
     pub witness: Option<String>,
+    /// By state id, oldest first. They outlive the output.
+    pub runs: BTreeMap<String, Vec<PastRun>>,
+}
+
+impl State {
+    pub fn add_run(&mut self, state_id: &str, run: PastRun) {
+        let runs = self.runs.entry(state_id.into()).or_default();
+        runs.push(run);
+        runs.drain(..runs.len().saturating_sub(RUNS_KEPT as usize));
+    }
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -58,12 +69,46 @@ pub struct Log {
 }
 
 impl Log {
-    pub fn open(destination: &Path) -> Result<Self> {
+    /// It creates nothing.
+    pub fn at(destination: &Path) -> Self {
         let mut name = destination.file_name().unwrap_or_default().to_owned();
         name.push(".state");
-        let folder = destination.with_file_name("_engine").join(name);
-        store::create_folders(&folder).map_err(failed("create", &folder))?;
-        Ok(Self { folder, destination: destination.into() })
+        Self { folder: destination.with_file_name("_engine").join(name), destination: destination.into() }
+    }
+
+    pub fn open(destination: &Path) -> Result<Self> {
+        let log = Self::at(destination);
+        store::create_folders(&log.folder).map_err(failed("create", &log.folder))?;
+        Ok(log)
+    }
+
+    /// The state without a claim, and whether the last publish has moves left to make.
+    pub fn look(&self) -> Result<(State, bool)> {
+        let last = (0..TRIES).find_map(|_| self.last().transpose()).unwrap_or_else(|| Err(Error::fenced()));
+        let (_, Entry { mut state, publish, .. }) = last?;
+        self.add_failures(&mut state)?;
+        let names = self.names()?;
+        Ok((state, publish.is_some_and(|(stage, _)| names.iter().any(|name| name.starts_with(&stage)))))
+    }
+
+    /// A run that has failed may write no entry, so its failure waits in a file of its own for the next claim.
+    pub fn record_failure(&self, epoch: i64, state_id: &str, run: &PastRun) -> Result<()> {
+        let path = self.folder.join(format!("{epoch:012}{FAILURE}"));
+        fs::write(&path, serde_json::to_vec(&(state_id, run))?).map_err(failed("write", &path))
+    }
+
+    /// Returns their files. One that is only half written is passed over.
+    fn add_failures(&self, state: &mut State) -> Result<Vec<PathBuf>> {
+        let paths: Vec<PathBuf> =
+            self.names()?.iter().filter(|name| name.ends_with(FAILURE)).map(|name| self.folder.join(name)).collect();
+        for (id, run) in
+            paths.iter().filter_map(|path| serde_json::from_slice::<(String, PastRun)>(&fs::read(path).ok()?).ok())
+        {
+            if !state.runs.get(&id).is_some_and(|runs| runs.contains(&run)) {
+                state.add_run(&id, run);
+            }
+        }
+        Ok(paths)
     }
 
     /// The lock lasts until the file is closed or its process dies. `None` after the time-out, or on a file system
@@ -92,10 +137,14 @@ impl Log {
             let stage = format!("stage-{number}-{}", store::unique());
             let epoch = Epoch { log: self.clone(), number, stage, run_id: run_id.into() };
             fs::create_dir(epoch.stage()).map_err(failed("create", &epoch.stage()))?;
-            let entry = Entry { version: VERSION, run_id: run_id.into(), state: entry.state, publish: None };
+            let mut entry = Entry { version: VERSION, run_id: run_id.into(), state: entry.state, publish: None };
+            let failures = self.add_failures(&mut entry.state)?;
             if epoch.draft(number, &entry)? && epoch.link(number)? && !epoch.overtaken()? {
                 self.sync()?;
                 epoch.sweep_older()?;
+                failures
+                    .iter()
+                    .try_for_each(|path| if_present(fs::remove_file(path)).map(drop).map_err(failed("remove", path)))?;
                 return Ok((epoch, entry.state));
             }
             epoch.discard()?;

@@ -9,7 +9,7 @@ fn log() -> (tempfile::TempDir, Log) {
 }
 
 fn marked(mark: &str) -> State {
-    State { marks: [("job".into(), mark.into())].into(), witness: None }
+    State { marks: [("job".into(), mark.into())].into(), ..State::default() }
 }
 
 /// Stages two parts that replace the parts now in the folder.

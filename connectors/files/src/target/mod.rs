@@ -1,6 +1,7 @@
 //! A file or a folder as a target: ties a format's writers to the commit log.
 
 mod loader;
+mod look;
 mod place;
 
 use std::fs::File;
@@ -10,20 +11,21 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use engine_contract::fault::{self, Point};
-use engine_contract::file_options::Format;
 use engine_contract::handoff::Receiver;
+use engine_contract::value::calendar;
 use engine_contract::{
-    Claim, Claimed, Error, Layout, Load, Loader, Mode, Notes, Prepared, Publish, Receipt, Result, Sealed, Sql, Target,
+    Claim, Claimed, Error, Found, Layout, Load, Loader, Mode, Notes, PastRun, Prepared, Publish, Receipt, Result,
+    Sealed, Sql, Target,
 };
 use serde::Deserialize;
 
 use crate::commit::{Epoch, Log, Moves, State};
-use crate::formats::Blueprint;
 use crate::pipeline::blocking;
-use crate::spec::Output;
 use crate::store::Stored;
 pub use loader::PartLoader;
 use loader::{Part, Staging};
+use look::Look;
+pub use look::{inspect, record_failure, sketch};
 use place::Place;
 
 pub struct FileTarget {
@@ -43,35 +45,22 @@ pub struct FileTarget {
 
 impl FileTarget {
     pub async fn claim(root: &Path, claim: &Claim, timeout: Duration, notes: Notes) -> Result<Claimed> {
-        let output = Output::new(crate::target_spec(&claim.destination)?, claim.mode)?;
-        let (root, mode) = (root.to_owned(), claim.mode);
-        let (place, log) = blocking(move || {
-            let place = Place::new(&root, output, mode)?;
-            Log::open(&place.path).map(|log| (Arc::new(place), log))
-        })
-        .await?;
+        let place = Place::of(root, claim).await?;
+        let path = place.path.clone();
+        let log = blocking(move || Log::open(&path)).await?;
         let lock = log.lock(timeout).await?;
         fault::hit(Point::ClaimLocked)?;
 
-        let (claimed, run_id) = (place.clone(), claim.run_id.clone());
-        let (epoch, mut state, intact, first) = blocking(move || {
-            let (epoch, state) = log.claim(&run_id)?;
-            let intact = state.witness.as_deref().map_or(Ok(false), |witness| claimed.shows(witness))?;
-            Ok((epoch, state, intact, claimed.first_file()?))
+        let (claimed, own, warnings) = (place.clone(), claim.clone(), notes.clone());
+        let (epoch, Look { mut state, existing, found }) = blocking(move || {
+            let (epoch, state) = log.claim(&own.run_id)?;
+            Ok((epoch, Look::new(&claimed, &own, state, false, &warnings)?))
         })
         .await?;
-        if !intact && state.marks.contains_key(&claim.state_id) && first.is_some() {
-            let shown = place.path.display();
-            notes.warn(format!("`{shown}` is not the output that this job left, so the job starts from the beginning"));
+        if claim.mode != Mode::Append {
+            state = State { runs: state.runs, ..State::default() };
         }
-        if !intact {
-            state = State::default();
-        }
-        let mark = state.marks.get(&claim.state_id).cloned();
-        let neighbours = state.marks.keys().filter(|id| **id != claim.state_id).cloned().collect();
-        let (state, existing) = if mode == Mode::Append { (state, first) } else { (State::default(), None) };
-        let typed = existing.is_some() && place.codec.format == Format::Parquet;
-        let address = place.path.display().to_string();
+        let found = Found { epoch: epoch.number as i64, ..found };
         let target = Self {
             place,
             state_id: claim.state_id.clone(),
@@ -84,7 +73,7 @@ impl FileTarget {
             notes,
             _lock: lock,
         };
-        Ok(Claimed { target: Box::new(target), address, mark, neighbours, typed, table: None, columns: None })
+        Ok(Claimed { target: Box::new(target), found })
     }
 
     fn loader(&mut self) -> Result<&mut PartLoader> {
@@ -124,9 +113,7 @@ impl Loader for FileTarget {
 #[async_trait]
 impl Target for FileTarget {
     async fn prepare(&mut self, load: &Load) -> Result<Prepared> {
-        load.refuse_collisions(str::to_owned)?;
-        let existing = self.existing.as_ref().map(|file| (file.clone(), self.place.codec_of(file)));
-        let prepared = Blueprint::new(&self.place.codec, load, existing).await;
+        let prepared = self.place.blueprint(load, self.existing.as_ref()).await;
         let (blueprint, fields) = self.blame(prepared).await?;
         let rewrite = !self.place.folder && self.existing.is_some();
         let staging = Staging { stage: self.epoch.stage(), blueprint, rewrite };
@@ -162,6 +149,7 @@ impl Target for FileTarget {
             Some(mark) => state.marks.insert(self.state_id.clone(), mark.clone()),
             None => state.marks.remove(&self.state_id),
         };
+        state.add_run(&self.state_id, PastRun { ended_at: calendar::now(), ..publish.run.clone() });
         let (epoch, moves) = (self.epoch.clone(), std::mem::take(&mut self.moves));
         // Until the outcome is known, an abort must spare the stage.
         self.committed = true;

@@ -4,11 +4,14 @@ use std::fs::{self, File};
 use std::io::Read;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use engine_contract::file_options::Compression;
-use engine_contract::{Error, Mode, Result};
+use engine_contract::{Claim, Error, Field, Load, Mode, Result};
 
 use crate::commit::{Epoch, Move, Moves};
+use crate::formats::Blueprint;
+use crate::pipeline::blocking;
 use crate::spec::{Codec, Extension, Output};
 use crate::store::{self, Stored, failed, if_present};
 
@@ -23,7 +26,19 @@ pub struct Place {
 }
 
 impl Place {
-    pub fn new(root: &Path, output: Output, mode: Mode) -> Result<Self> {
+    pub async fn of(root: &Path, claim: &Claim) -> Result<Arc<Self>> {
+        let (root, mode) = (root.to_owned(), claim.mode);
+        let output = Output::new(crate::target_spec(&claim.destination)?, mode)?;
+        blocking(move || Self::new(&root, output, mode).map(Arc::new)).await
+    }
+
+    /// `existing` is the file that rows are added to, or whose columns they take.
+    pub async fn blueprint(&self, load: &Load, existing: Option<&Stored>) -> Result<(Blueprint, Vec<Field>)> {
+        load.refuse_collisions(str::to_owned)?;
+        Blueprint::new(&self.codec, load, existing.map(|file| (file.clone(), self.codec_of(file)))).await
+    }
+
+    fn new(root: &Path, output: Output, mode: Mode) -> Result<Self> {
         let Output { path, folder, codec } = output;
         let written = root.join(path);
         let refuse = |problem: &str, fix: &str| Err(Error::new(format!("`{}` {problem}", written.display())).help(fix));
@@ -64,7 +79,7 @@ impl Place {
     }
 
     /// An older part may be compressed otherwise than the new ones.
-    pub fn codec_of(&self, file: &Stored) -> Codec {
+    fn codec_of(&self, file: &Stored) -> Codec {
         let named = Extension::of(&file.path).compression.unwrap_or(Compression::None);
         Codec { compression: if self.folder { named } else { self.codec.compression }, ..self.codec.clone() }
     }

@@ -1,5 +1,6 @@
 //! What the SQL connectors share: turning a selection into a statement, and a staging table into changes.
 
+pub mod history;
 mod idle;
 mod keys;
 pub mod reconcile;
@@ -23,9 +24,6 @@ use engine_contract::{Error, Literal, Order, Reject, Result, TableName, Type};
 
 /// The format of the `_engine` tables, which each state row records.
 pub const STATE_FORMAT: i32 = 1;
-
-/// How many past runs of a job the `_engine_runs` table keeps.
-pub const RUNS_KEPT: i64 = 1000;
 
 /// How long a look for open transactions gives them to end.
 pub const WRITERS_GRACE: Duration = Duration::from_millis(300);

@@ -19,8 +19,8 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use engine_contract::{
-    Addressing, Claim, Claimed, Connector, Destination, ForeignKey, Kind, Link, LinkSpec, Listed, Loader, Mode, Notes,
-    Reader, Result, Source, TableName, Token,
+    Addressing, Claim, Claimed, Connector, Destination, ForeignKey, Inspected, Kind, Link, LinkSpec, Listed, Load,
+    Loader, Mode, Notes, Oddities, PastRun, Reader, Result, Sketch, Source, Sql, TableName, Token,
 };
 
 use crate::pool::Pool;
@@ -30,6 +30,7 @@ static KIND: Kind = Kind {
     schemes: &["mysql", "mariadb"],
     addressing: Addressing::Tables,
     modes: &Mode::ALL,
+    oddities: Oddities { nul_bytes: true, zero_dates: true, not_finite: false, mixed_types: false },
     zoned_sessions: false,
     reader_memory: 4 << 20,
     loader_memory: 8 << 20,
@@ -71,8 +72,24 @@ impl Link for MySqlLink {
         target::claim(&self.0, claim, notes).await
     }
 
+    async fn inspect(&self, claim: &Claim, _: Notes) -> Result<Inspected> {
+        target::inspect(&self.0, claim).await
+    }
+
+    async fn sketch(&self, claim: &Claim, load: &Load, notes: Notes) -> Result<Sketch> {
+        target::sketch(&self.0, claim, load, &notes).await
+    }
+
+    async fn record_failure(&self, claim: &Claim, epoch: i64, run: &PastRun) -> Result<()> {
+        target::record_failure(&self.0, claim, epoch, run).await
+    }
+
     async fn loader(&self, staging: &Token, _notes: Notes) -> Result<Box<dyn Loader>> {
         Ok(Box::new(target::StagedLoader::open(&self.0, staging).await?))
+    }
+
+    fn check_scripts(&self, scripts: &[Sql]) -> Result<Vec<String>> {
+        target::script::check(scripts)
     }
 
     async fn tables(&self) -> Result<Vec<Listed>> {

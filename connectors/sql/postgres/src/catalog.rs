@@ -26,6 +26,8 @@ pub(crate) struct Table {
     pub kind: String,
     pub has_children: bool,
     pub bytes: u64,
+    /// As of its last ANALYZE.
+    pub rows: Option<u64>,
     pub attributes: Vec<Attribute>,
     pub primary_key: Vec<String>,
 }
@@ -42,7 +44,7 @@ pub(crate) fn attributes_of(source: &str) -> String {
 /// Queries whose rows [`table`] reads. `relation` is an expression that gives its OID, or NULL.
 pub(crate) fn describe(relation: &str) -> String {
     format!(
-        "SELECT 'table', oid::int8, relkind::text, relhassubclass, pg_relation_size(oid) FROM pg_class WHERE oid = {relation};
+        "SELECT 'table', oid::int8, relkind::text, relhassubclass, pg_relation_size(oid), reltuples::int8 FROM pg_class WHERE oid = {relation};
          SELECT 'key', array_to_json(conkey)::text FROM pg_constraint WHERE conrelid = {relation} AND contype = 'p'; {}",
         attributes_of(&format!("pg_attribute WHERE attrelid = {relation} AND attnum > 0 AND NOT attisdropped"))
     )
@@ -93,6 +95,7 @@ pub(crate) async fn table(session: &mut Session, rows: &[Row]) -> Result<Option<
         kind: row.text(2).into(),
         has_children: row.flag(3),
         bytes: row.number(4),
+        rows: row.text(5).parse().ok().filter(|rows| *rows > 0),
         attributes,
         primary_key,
     }))

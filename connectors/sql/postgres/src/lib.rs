@@ -13,8 +13,8 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use engine_contract::{
-    Addressing, Claim, Claimed, Connector, ForeignKey, Kind, Link, LinkSpec, Listed, Loader, Mode, Notes, Reader,
-    Result, Source, TableName, Token,
+    Addressing, Claim, Claimed, Connector, ForeignKey, Inspected, Kind, Link, LinkSpec, Listed, Load, Loader, Mode,
+    Notes, Oddities, PastRun, Reader, Result, Sketch, Source, Sql, TableName, Token,
 };
 
 use session::Server;
@@ -24,6 +24,7 @@ const KIND: Kind = Kind {
     schemes: &["postgres", "postgresql"],
     addressing: Addressing::Tables,
     modes: &Mode::ALL,
+    oddities: Oddities { nul_bytes: false, zero_dates: false, not_finite: true, mixed_types: false },
     zoned_sessions: true,
     reader_memory: 3 << 20,
     loader_memory: 3 << 20,
@@ -61,8 +62,24 @@ impl Link for PostgresLink {
         target::claim(self.0.session().await?, claim, notes).await
     }
 
+    async fn inspect(&self, claim: &Claim, _: Notes) -> Result<Inspected> {
+        target::inspect(self.0.session().await?, claim).await
+    }
+
+    async fn sketch(&self, claim: &Claim, load: &Load, notes: Notes) -> Result<Sketch> {
+        target::sketch(self.0.session().await?, claim, load, &notes).await
+    }
+
+    async fn record_failure(&self, claim: &Claim, epoch: i64, run: &PastRun) -> Result<()> {
+        target::record_failure(self.0.session().await?, claim, epoch, run).await
+    }
+
     async fn loader(&self, staging: &Token, _: Notes) -> Result<Box<dyn Loader>> {
         Ok(Box::new(target::StagedLoader::new(self.0.session().await?, staging)?))
+    }
+
+    fn check_scripts(&self, scripts: &[Sql]) -> Result<Vec<String>> {
+        target::script::check(scripts)
     }
 
     async fn tables(&self) -> Result<Vec<Listed>> {

@@ -70,6 +70,22 @@ impl PgType {
         Ok(Column { name: name.into(), ty: self.logical(), nullable, native })
     }
 
+    /// The modifier that the server gives a type of this OID and name.
+    pub fn modifier_of(oid: u32, name: &str) -> i32 {
+        let sizes =
+            name.split(['(', ')']).nth(1).unwrap_or_default().split(',').filter_map(|size| size.trim().parse().ok());
+        match (oid, &sizes.collect::<Vec<i32>>()[..]) {
+            (oid::NUMERIC | oid::NUMERIC_ARRAY, [precision, rest @ ..]) => {
+                (precision << 16 | rest.first().unwrap_or(&0) & 0x7ff) + 4
+            }
+            (oid::VARCHAR | oid::BPCHAR, [length]) => length + 4,
+            (oid::BPCHAR, []) if !name.eq_ignore_ascii_case("bpchar") => 5,
+            (oid::INTERVAL, [digits]) => EVERY_INTERVAL_FIELD << 16 | digits,
+            (oid::TIME | oid::TIMESTAMP | oid::TIMESTAMPTZ, [digits]) => *digits,
+            _ => -1,
+        }
+    }
+
     /// Precision and scale. The scale is 11 bits with a sign.
     fn digits(&self) -> Option<(u16, i32)> {
         let packed = Some(self.modifier - 4).filter(|packed| *packed >= 0)?;

@@ -1,9 +1,10 @@
 //! What the file's schema says about a table.
 
-use engine_contract::{ForeignKey, Listed};
+use engine_contract::{ForeignKey, Listed, Value};
 use rusqlite::{Connection, OptionalExtension, Params, Result, Row};
 
 use crate::dialect::ident;
+use crate::types;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Form {
@@ -40,6 +41,14 @@ pub struct TableColumn {
 
 pub fn all<T>(db: &Connection, sql: &str, params: impl Params, each: impl FnMut(&Row) -> Result<T>) -> Result<Vec<T>> {
     db.prepare(sql)?.query_map(params, each)?.collect()
+}
+
+/// Each cell as text.
+pub fn texts(row: &Row) -> Result<Vec<Option<String>>> {
+    let cell = |at| {
+        Ok(Some(types::value(row.get_ref(at)?)).filter(|value| *value != Value::Null).map(|value| value.to_string()))
+    };
+    (0..row.as_ref().column_count()).map(cell).collect()
 }
 
 pub fn exists(db: &Connection, sql: &str, params: impl Params) -> Result<bool> {

@@ -11,6 +11,7 @@ use engine_sql::{Idle, WRITERS_GRACE};
 use rusqlite::{Connection, ErrorCode};
 use tokio::sync::{OwnedRwLockReadGuard, OwnedRwLockWriteGuard, RwLock};
 
+use crate::failure::Outcome;
 use crate::session::Session;
 
 /// SQLite's own locks cannot be taken over, so even a short `claim_timeout` waits this long for one.
@@ -73,8 +74,16 @@ impl Database {
         work: impl FnOnce(&Connection) -> rusqlite::Result<T> + Send + 'static,
     ) -> Result<T> {
         let _turn = self.read_turn().await;
+        self.peek(move |db| Ok(work(db)?)).await
+    }
+
+    /// Takes no turn, so it is safe for a job that holds one.
+    pub async fn peek<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Connection) -> Outcome<T> + Send + 'static,
+    ) -> Result<T> {
         let session = self.session(false).await?;
-        let answer = session.run(move |db| Ok(work(db)?)).await?;
+        let answer = session.run(work).await?;
         self.idle.put(session);
         Ok(answer)
     }

@@ -20,8 +20,8 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use engine_contract::{
-    Addressing, Claim, Claimed, Connector, Destination, Error, ForeignKey, Kind, Link, LinkSpec, Listed, Loader, Mode,
-    Notes, Reader, Result, Source, TableName, Token,
+    Addressing, Claim, Claimed, Connector, Destination, Error, ForeignKey, Inspected, Kind, Link, LinkSpec, Listed,
+    Load, Loader, Mode, Notes, Oddities, PastRun, Reader, Result, Sketch, Source, Sql, TableName, Token,
 };
 
 use crate::file::Database;
@@ -32,6 +32,7 @@ static KIND: Kind = Kind {
     schemes: &["sqlite"],
     addressing: Addressing::Tables,
     modes: &Mode::ALL,
+    oddities: Oddities { nul_bytes: true, zero_dates: false, not_finite: true, mixed_types: true },
     zoned_sessions: false,
     reader_memory: 4 << 20,
     loader_memory: 24 << 20,
@@ -94,8 +95,24 @@ impl Link for SqliteLink {
         target::claim(self.database.clone(), claim, notes).await
     }
 
+    async fn inspect(&self, claim: &Claim, notes: Notes) -> Result<Inspected> {
+        target::inspect(&self.database, claim, notes).await
+    }
+
+    async fn sketch(&self, claim: &Claim, load: &Load, notes: Notes) -> Result<Sketch> {
+        target::sketch(&self.database, claim, load, &notes).await
+    }
+
+    async fn record_failure(&self, claim: &Claim, epoch: i64, run: &PastRun) -> Result<()> {
+        target::record_failure(&self.database, claim, epoch, run).await
+    }
+
     async fn loader(&self, _staging: &Token, _notes: Notes) -> Result<Box<dyn Loader>> {
         Err(Error::new("a SQLite target has only one loader"))
+    }
+
+    fn check_scripts(&self, scripts: &[Sql]) -> Result<Vec<String>> {
+        target::script::check(scripts)
     }
 
     async fn tables(&self) -> Result<Vec<Listed>> {

@@ -18,7 +18,7 @@ fn extension(path: &Path) -> String {
     path.extension().and_then(OsStr::to_str).unwrap_or_default().to_lowercase()
 }
 
-fn is_manifest(path: &Path) -> bool {
+pub(crate) fn is_manifest(path: &Path) -> bool {
     matches!(extension(path).as_str(), "yaml" | "yml" | "toml")
 }
 
@@ -55,20 +55,21 @@ pub(crate) fn read_files(root: &Path, faults: &mut Vec<Fault>) -> Vec<File> {
     files
 }
 
+pub(crate) fn decode(bytes: impl Read) -> std::io::Result<String> {
+    std::io::read_to_string(
+        encoding_rs_io::DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes),
+    )
+}
+
 fn read(path: &Path) -> Result<String, Fault> {
-    let mut text = String::new();
     let decoded = std::fs::File::open(path).and_then(|file| {
         if file.metadata()?.len() > LARGEST_FILE {
             return Err(std::io::Error::other(format!("it is larger than {} MiB", LARGEST_FILE >> 20)));
         }
-        encoding_rs_io::DecodeReaderBytesBuilder::new()
-            .utf8_passthru(true)
-            .strip_bom(true)
-            .build(file)
-            .read_to_string(&mut text)
+        decode(file)
     });
     let help = "a manifest is a UTF-8 text file; split a large one into several";
-    decoded.map(|_| text).map_err(|error| Fault::general(format!("cannot read {}: {error}", path.display()), help))
+    decoded.map_err(|error| Fault::general(format!("cannot read {}: {error}", path.display()), help))
 }
 
 /// The documents of a file. `None` if it is broken, since what it declares is then unknown.

@@ -26,6 +26,23 @@ fn whole_seconds(instant: i64) -> i64 {
     instant - instant.rem_euclid(SECOND) - 1
 }
 
+/// A time that a user wrote. One with no zone is in that of the source's zone-less columns.
+pub(super) async fn instant(observer: &mut Observer<'_>, text: &str) -> Result<i64> {
+    match parse::moment(text.trim()) {
+        Ok(Value::Instant(instant)) => Ok(instant),
+        Ok(wall) => observer.instant(wall.micros().unwrap_or_default()).await,
+        Err(_) => {
+            Err(Error::new(format!("`{text}` is not a date or a time")).help("write one such as `2024-01-31 09:00`"))
+        }
+    }
+}
+
+/// `last_run` of a first run. A row at the very start is loaded.
+pub(super) async fn start(observer: &mut Observer<'_>, start: Option<&str>) -> Result<i64> {
+    let Some(start) = start else { return Ok(i64::MIN) };
+    Ok(instant(observer, start).await?.saturating_sub(1))
+}
+
 impl Timed<'_> {
     /// The marks for the job's SQL, and the one to store. `reads` gives what the job selects under some marks.
     pub async fn marks(
@@ -34,12 +51,9 @@ impl Timed<'_> {
         mark: Mark,
         reads: &(dyn Fn(&Marks) -> Result<Option<Selection>> + Sync),
     ) -> Result<(Marks, Mark)> {
-        let last = match (mark.last().and_then(Literal::micros), self.start.map(parse::moment)) {
-            (Some(last), _) => last,
-            // A row at the very start is loaded.
-            (_, Some(Ok(Value::Instant(start)))) => start - 1,
-            (_, Some(Ok(start))) => observer.instant(start.micros().unwrap_or_default()).await?.saturating_sub(1),
-            _ => i64::MIN,
+        let last = match mark.last().and_then(Literal::micros) {
+            Some(last) => last,
+            None => start(observer, self.start).await?,
         };
         let waited = self.ready_since.elapsed().as_micros() as i64;
         let mut now = observer.source.clock().await?.now;

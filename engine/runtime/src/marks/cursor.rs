@@ -45,13 +45,9 @@ impl Cursor<'_> {
         if self.is_reused() && !self.reused_id_holds(observer.source, mark.last()).await? {
             (mark, from_start) = (mark.moved_to(Literal::Null, Vec::new()), true);
         }
-        let lower = match (mark.last(), &self.job.from.start) {
-            (Some(last), _) => Some((Compare::Above, last.clone())),
-            (_, Some(start)) => {
-                let start = self.literal(observer, "`from.start`", start).await?;
-                Some((if start.micros().is_some() { Compare::AtLeast } else { Compare::Above }, start))
-            }
-            _ => None,
+        let lower = match mark.last() {
+            Some(last) => Some((Compare::Above, last.clone())),
+            None => self.start(observer).await?,
         };
         let past: Vec<Bound> =
             lower.iter().map(|(compare, value)| Bound { or_null: from_start, ..self.bound(*compare, value) }).collect();
@@ -92,6 +88,13 @@ impl Cursor<'_> {
             }
         }
         Ok(Survey { mark, from_start, last_run, past, candidate, safe, pending, horizon, stale })
+    }
+
+    /// The lower bound that `from.start` gives.
+    pub async fn start(&self, observer: &mut Observer<'_>) -> Result<Option<(Compare, Literal)>> {
+        let Some(start) = &self.job.from.start else { return Ok(None) };
+        let start = self.literal(observer, "`from.start`", start).await?;
+        Ok(Some((if start.micros().is_some() { Compare::AtLeast } else { Compare::Above }, start)))
     }
 
     /// The bound for the values that were stamped before an instant, in a column of whole seconds too.

@@ -2,28 +2,34 @@
 
 mod clock;
 mod cursor;
+mod edit;
 mod given;
 mod observer;
 mod slices;
 mod spans;
 mod stored;
 mod ties;
+mod whole;
 mod windows;
 
-use engine_contract::value::calendar;
 use engine_contract::{
-    Error, ErrorKind, Incremental, Literal, Mode, Notes, Order, Publish, Range, Result, Selection, Shape, Source,
+    Compare, Error, ErrorKind, Found, Incremental, Literal, Mode, Notes, Order, Publish, Range, Result, Selection,
+    Shape, Source,
 };
 use engine_manifest::{Job, Marks, OpenLink, Project, Role, SqlTemplate};
 
 use crate::columns::Columns;
-use crate::job::{Found, Pass, Ready};
+use crate::job::{Pass, Ready};
+use crate::mapping::Mapping;
 use crate::sieve::Sifted;
 use crate::task::Step;
 pub(crate) use clock::Timed;
+pub(crate) use edit::{given_to_job, given_to_script};
 pub(crate) use observer::Observer;
 pub(crate) use stored::Mark;
 use ties::Edges;
+pub(crate) use whole::{Whole, sample_marks};
+pub use windows::DueWindows;
 pub(crate) use windows::{Course, Windows, marks as window_marks};
 
 /// What is known of a pass's range before the source is described.
@@ -75,6 +81,12 @@ pub(crate) fn previous(job: &Job, link: &OpenLink, stored: Option<&str>) -> Resu
         .transpose()
 }
 
+fn is_on_the_clock(job: &Job) -> bool {
+    job.common.window.is_none()
+        && job.from.cursor.is_none()
+        && job.templates().any(|sql| sql.uses_last_run() || sql.uses_this_run())
+}
+
 fn observe<'a>(job: &Job, link: &'a OpenLink, source: &'a mut dyn Source, notes: &'a Notes) -> Result<Observer<'a>> {
     Ok(Observer::new(incremental(source)?, link, notes, job.to.mode != Mode::Append))
 }
@@ -92,13 +104,8 @@ impl<'a> Reading<'a> {
         let previous = if restarts { previous.ok().flatten().map(Mark::restarted) } else { previous? };
         let mut mark =
             previous.unwrap_or_else(|| Mark::new(stored::fingerprint(job, &link.link.identity()), Literal::Null));
-        // A cursor's type is not known yet, and NULL compares with any.
-        let mut marks = Marks::new(&Literal::Null, &Literal::Null);
-        if let Some(window) = &job.common.window {
-            // A source that infers its types needs more values than the first window may have.
-            let last = if found.typed { 1 } else { window.holding(calendar::now()).max(1) };
-            marks = window_marks(window, link, 0, last);
-        } else if job.from.cursor.is_none() && job.templates().any(|sql| sql.uses_last_run() || sql.uses_this_run()) {
+        let mut marks = sample_marks(job, link, found.typed);
+        if is_on_the_clock(job) {
             let (from, ready_since) = (&job.from, pass.start.ready_since);
             let timed = Timed {
                 start: from.start.as_deref(),
@@ -117,10 +124,6 @@ impl<'a> Reading<'a> {
         &self.marks
     }
 
-    pub fn selection_to_describe(&self) -> Result<Selection> {
-        self.job.from.selection(&self.marks)
-    }
-
     /// The source has a snapshot afterwards, which `typed` describes as `shape`.
     pub async fn plan(
         self,
@@ -130,7 +133,7 @@ impl<'a> Reading<'a> {
         columns: &Columns,
         pass: &mut Pass<'_>,
     ) -> Result<Plan> {
-        let (described, notes) = (self.selection_to_describe()?, &pass.notes);
+        let (described, notes) = (self.job.from.selection(&self.marks)?, &pass.notes);
         let Self { job, link, from_start, mark, marks } = self;
         if let Some(window) = &job.common.window {
             let slices = slices::Slices { job, window, shape, columns };
@@ -183,9 +186,23 @@ async fn begin_again(source: &mut dyn Source, selection: &Selection, shape: &Sha
 }
 
 impl Plan {
-    /// The reads of the rows at the old mark and at the new one.
-    pub fn edge_steps(&self, bulk: &Step) -> Vec<Step> {
-        self.edges.as_ref().map(|edges| edges.steps(bulk)).unwrap_or_default()
+    /// The parts, and then the rows at the old mark and at the new one.
+    pub fn steps(&self, mapping: &Mapping<'_>, now: &Literal) -> Result<Vec<Step>> {
+        let mut steps: Vec<Step> = self.parts.iter().map(|part| mapping.step(part, now)).collect::<Result<_>>()?;
+        steps.extend(
+            self.edges.iter().zip(steps.first()).flat_map(|(edges, bulk)| edges.steps(bulk)).collect::<Vec<_>>(),
+        );
+        Ok(steps)
+    }
+
+    /// What the parts read, with the rows at the new mark in the first.
+    pub fn overview(&self) -> Vec<Selection> {
+        let mut selections = Vec::from_iter(self.parts.iter().map(|part| part.selection.clone()));
+        let top = selections.first_mut().and_then(|first| first.bounds.last_mut());
+        if let Some(top) = top.filter(|_| self.edges.as_ref().is_some_and(Edges::covers_top)) {
+            top.compare = Compare::AtMost;
+        }
+        selections
     }
 
     pub fn next_mark(self, sifted: &Sifted, notes: &Notes) -> Result<Option<String>> {
@@ -197,24 +214,23 @@ impl Plan {
     }
 }
 
-/// A pass that moves no row, and with no mark publishes nothing.
+/// A pass that moves no row.
 pub(crate) async fn publish_alone(pass: &mut Pass<'_>, mark: Option<Mark>, columns: Option<String>) -> Result<Ready> {
-    let Some(mark) = mark else { return Ok(Ready::default()) };
     pass.target()?.execute(&[]).await?;
-    Ok(Ready { publish: Some(Publish { mark: Some(mark.text()?), columns, ..Publish::default() }), ..Ready::default() })
+    let mark = mark.as_ref().map(Mark::text).transpose()?;
+    Ok(Ready { publish: Some(Publish { mark, columns, ..Publish::default() }), ..Ready::default() })
 }
 
 pub(crate) async fn reopen(
     pass: &mut Pass<'_>,
-    mut mark: Option<Mark>,
+    mark: Option<Mark>,
     spans: &[(i64, i64)],
     columns: Option<String>,
 ) -> Result<Ready> {
-    if let Some(mark) = &mut mark {
-        mark.reopen(spans);
-        pass.notes.warn("the backfill makes its windows in that range due again, for the next `engine apply`");
-    }
-    publish_alone(pass, mark, columns).await
+    let Some(mut mark) = mark else { return Ok(Ready::default()) };
+    mark.reopen(spans);
+    pass.notes.warn("the backfill makes its windows in that range due again, for the next `engine apply`");
+    publish_alone(pass, Some(mark), columns).await
 }
 
 /// A first append beside a mark that no job owns is what a renamed job looks like, and would load every row again.

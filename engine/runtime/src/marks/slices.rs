@@ -1,10 +1,12 @@
 //! Turns the windows of a pass into reads of the source, and into a range of the target.
 
+use std::ops::Range as Numbers;
+
 use engine_contract::value::calendar::DAY;
 use engine_contract::{
-    Bound, Compare, Error, Incremental, Literal, Mode, Notes, Range, Result, Selection, Shape, Type,
+    Bound, Column, Compare, Error, Incremental, Literal, Mode, Notes, Range, Result, Selection, Shape, Type,
 };
-use engine_manifest::{Job, SqlTemplate, Window};
+use engine_manifest::{Job, Marks, SqlTemplate, Window};
 
 use super::observer::Observer;
 use super::stored::Mark;
@@ -12,6 +14,7 @@ use super::windows::{Course, Windows, marks};
 use super::{Part, Plan};
 use crate::columns::{Columns, of_source};
 
+#[derive(Clone, Copy)]
 pub(super) struct Slices<'a> {
     pub job: &'a Job,
     pub window: &'a Window,
@@ -32,13 +35,19 @@ impl Slices<'_> {
         Ok(())
     }
 
-    pub async fn plan(&self, observer: &mut Observer<'_>, course: &mut Course, mark: Mark) -> Result<Plan> {
-        let Self { job, window, .. } = *self;
-        let (written, link) = (window.column.as_deref().unwrap_or_default(), observer.link);
-        // Such SQL picks its own rows, and the column, which may be an added one, only places them.
-        let filters_itself = job.from.templates().any(SqlTemplate::uses_window);
+    /// Such SQL picks its own rows, and the column, which may be an added one, only places them.
+    fn filters_itself(&self) -> bool {
+        self.job.from.templates().any(SqlTemplate::uses_window)
+    }
+
+    fn each_alone(&self) -> bool {
+        self.job.templates().any(SqlTemplate::uses_window)
+    }
+
+    fn column(&self) -> Result<&Column> {
+        let (window, written) = (self.window, self.window.column.as_deref().unwrap_or_default());
         let column = match of_source(self.shape, "window.column", written) {
-            Err(error) if filters_itself => {
+            Err(error) if self.filters_itself() => {
                 self.columns.position(written).map(|at| &self.columns.incoming[at].source).map_err(|_| error)?
             }
             column => column?,
@@ -52,38 +61,66 @@ impl Slices<'_> {
             ))
             .help("set `window.column` to times, or to dates if the windows are whole days; convert epoch numbers in `from.query`"));
         }
-        let day = |number: i64| Literal::Date(window.zone.wall(window.edge(number)).div_euclid(DAY) as i32);
-        let select = |first: i64, last: i64, start: &Literal, end: &Literal| {
-            let bounds =
-                [Bound::new(&column.name, Compare::AtLeast, start), Bound::new(&column.name, Compare::Below, end)];
-            let bounds = if filters_itself { Vec::new() } else { bounds.into() };
-            Ok::<_, Error>(Selection { bounds, ..job.from.selection(&marks(window, link, first, last))? })
-        };
-        let rough = |number| if column.ty == Type::Date { day(number) } else { Literal::Instant(window.edge(number)) };
-        let reads = |first, last| select(first, last, &rough(first), &rough(last)).map(Some);
+        Ok(column)
+    }
 
-        let each_alone = job.templates().any(SqlTemplate::uses_window);
-        let mut windows = Windows {
-            window,
-            role: &job.common.role,
-            mark: mark.clone(),
-            each_alone,
-            doubles: job.to.mode == Mode::Append,
-        };
-        let numbers = windows.next(observer, course, &reads).await?;
-        let cuts: Vec<i64> = if each_alone || numbers.is_empty() {
-            (numbers.start..=numbers.end).collect()
+    /// An edge as a date or as an instant, whichever is nearer to the column's type.
+    fn rough(&self, column: &Column, number: i64) -> Literal {
+        let edge = self.window.edge(number);
+        if column.ty == Type::Date {
+            Literal::Date(self.window.zone.wall(edge).div_euclid(DAY) as i32)
         } else {
-            vec![numbers.start, numbers.end]
+            Literal::Instant(edge)
+        }
+    }
+
+    fn select(&self, column: &Column, marks: &Marks, start: &Literal, end: &Literal) -> Result<Selection> {
+        let bounds = [Bound::new(&column.name, Compare::AtLeast, start), Bound::new(&column.name, Compare::Below, end)];
+        let bounds = if self.filters_itself() { Vec::new() } else { bounds.into() };
+        Ok(Selection { bounds, ..self.job.from.selection(marks)? })
+    }
+
+    pub async fn plan(&self, observer: &mut Observer<'_>, course: &mut Course, mark: Mark) -> Result<Plan> {
+        let (Self { job, window, .. }, column, link) = (*self, self.column()?, observer.link);
+        let reads = |first, last| {
+            self.select(
+                column,
+                &marks(window, link, first, last),
+                &self.rough(column, first),
+                &self.rough(column, last),
+            )
+            .map(Some)
+        };
+        let (each_alone, doubles) = (self.each_alone(), job.to.mode == Mode::Append);
+        let mut windows = Windows { window, role: &job.common.role, mark: mark.clone(), each_alone, doubles };
+        let numbers = windows.next(observer, course, &reads).await?;
+        let (parts, range) = self.parts(observer, numbers.clone()).await?;
+        Ok(Plan {
+            parts,
+            range: Some(range),
+            redoes: windows.were_loaded(&numbers, &mark),
+            next: Some(windows.mark),
+            ..Plan::default()
+        })
+    }
+
+    /// The reads of these windows, and the column and range that they cover.
+    pub async fn parts(
+        &self,
+        observer: &mut Observer<'_>,
+        numbers: Numbers<i64>,
+    ) -> Result<(Vec<Part>, (String, Range))> {
+        let (window, column, link) = (self.window, self.column()?, observer.link);
+        let cuts: Vec<i64> = match self.each_alone() || numbers.is_empty() {
+            true => (numbers.start..=numbers.end).collect(),
+            false => vec![numbers.start, numbers.end],
         };
         let edges: Vec<Literal> = match column.ty {
-            Type::Date | Type::Instant { .. } => cuts.iter().copied().map(rough).collect(),
-            _ => observer
-                .walls(&Vec::from_iter(cuts.iter().map(|cut| window.edge(*cut))))
-                .await?
-                .into_iter()
-                .map(Literal::Timestamp)
-                .collect(),
+            Type::Date | Type::Instant { .. } => cuts.iter().map(|cut| self.rough(column, *cut)).collect(),
+            _ => {
+                let walls = observer.walls(&Vec::from_iter(cuts.iter().map(|cut| window.edge(*cut)))).await?;
+                walls.into_iter().map(Literal::Timestamp).collect()
+            }
         };
         let range = |first: usize, last: usize| {
             let labels = Some((window.label(cuts[first]), window.label(cuts[last])));
@@ -93,18 +130,10 @@ impl Slices<'_> {
             )
         };
         let parts = (1..cuts.len()).map(|next| {
-            Ok(Part {
-                selection: select(cuts[next - 1], cuts[next], &edges[next - 1], &edges[next])?,
-                marks: marks(window, link, cuts[next - 1], cuts[next]),
-                check: (filters_itself && !job.to.mode.is_keyed()).then(|| range(next - 1, next)),
-            })
+            let marks = marks(window, link, cuts[next - 1], cuts[next]);
+            let check = (self.filters_itself() && !self.job.to.mode.is_keyed()).then(|| range(next - 1, next));
+            Ok(Part { selection: self.select(column, &marks, &edges[next - 1], &edges[next])?, marks, check })
         });
-        Ok(Plan {
-            parts: parts.collect::<Result<_>>()?,
-            range: Some(range(0, cuts.len() - 1)),
-            redoes: windows.were_loaded(&numbers, &mark),
-            next: Some(windows.mark),
-            ..Plan::default()
-        })
+        Ok((parts.collect::<Result<_>>()?, range(0, cuts.len() - 1)))
     }
 }

@@ -1,6 +1,6 @@
 //! The mark as the target keeps it. Later versions must read this format.
 
-use engine_contract::{Error, Literal, Result, names};
+use engine_contract::{Error, ErrorKind, Literal, Result, names};
 use engine_manifest::{Job, Origin};
 use serde::{Deserialize, Serialize};
 
@@ -79,7 +79,7 @@ impl Mark {
     }
 
     /// `None` until a run has met a row that it could pass.
-    pub(super) fn last(&self) -> Option<&Literal> {
+    pub fn last(&self) -> Option<&Literal> {
         Some(&self.last_run).filter(|last| **last != Literal::Null)
     }
 
@@ -87,16 +87,32 @@ impl Mark {
         Ok(serde_json::to_string(self)?)
     }
 
-    pub fn parse(text: &str, fingerprint: &str) -> Result<Self> {
+    /// `last_run` of a stored mark, if it has one.
+    pub fn shown(text: &str) -> Option<String> {
+        Self::read(text).ok()?.last().map(Literal::to_string)
+    }
+
+    /// The instant from which a stored mark leaves rows or windows for later, if it tells one.
+    pub fn complete_until(text: &str) -> Option<i64> {
+        let mark = Self::read(text).ok()?;
+        mark.done.without(&mark.redo).0.first().map(|(_, end)| *end).or(mark.horizon())
+    }
+
+    /// Whatever it was made for.
+    pub fn read(text: &str) -> Result<Self> {
         let damaged = |error| Error::new(format!("the stored mark is damaged: {error}")).help(RESET);
         let document: serde_json::Value = serde_json::from_str(text).map_err(damaged)?;
         if document["format"].as_u64().is_some_and(|format| format > FORMAT) {
             return Err(Error::new("a later version wrote this job's mark").help("upgrade engine"));
         }
-        let mark: Self = serde_json::from_value(document).map_err(damaged)?;
+        serde_json::from_value(document).map_err(damaged)
+    }
+
+    pub fn parse(text: &str, fingerprint: &str) -> Result<Self> {
+        let mark = Self::read(text)?;
         if mark.fingerprint != fingerprint {
             let message = "its source, query, `where`, cursor or window column has changed since the stored mark was made, so the mark needs a reset";
-            return Err(Error::new(message)
+            return Err(Error::of(ErrorKind::StaleMark, message)
                 .detail("mark", mark.shown)
                 .help(format!("{RESET}, or give it a new `state_id`")));
         }

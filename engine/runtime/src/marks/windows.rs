@@ -6,6 +6,7 @@ use std::ops::Range as Numbers;
 
 use engine_contract::{Error, Literal, Result, Selection};
 use engine_manifest::{Common, Marks, OpenLink, Role, Window, WindowMarks};
+use serde::Serialize;
 
 use super::observer::{Observer, in_sql};
 use super::spans::Spans;
@@ -29,6 +30,33 @@ pub(crate) struct Course {
     from: Option<i64>,
     most: Option<i64>,
     current: Option<Current>,
+    /// As the last pass found them.
+    pub due: Option<DueWindows>,
+}
+
+#[derive(Debug, Clone, Default, Serialize)]
+pub struct DueWindows {
+    pub count: u64,
+    /// Each run of them, from its start to its end, in the window's zone.
+    pub spans: Vec<[String; 2]>,
+}
+
+fn numbered(window: &Window, (start, end): &(i64, i64)) -> Numbers<i64> {
+    window.holding(*start)..window.holding(end - 1) + 1
+}
+
+impl DueWindows {
+    fn of(window: &Window, due: &Spans) -> Self {
+        let runs = || due.0.iter().map(|span| numbered(window, span));
+        let spans = runs().map(|numbers| [numbers.start, numbers.end].map(|number| window.shown(window.edge(number))));
+        Self { count: runs().map(|numbers| numbers.count() as u64).sum(), spans: spans.collect() }
+    }
+
+    /// Those that have ended by `now`, and are not done.
+    pub(crate) fn missing(window: &Window, mark: Option<&Mark>, now: i64) -> Self {
+        let all = Spans::of(window.edge(0), window.edge(window.holding(now - window.delay).max(0)));
+        Self::of(window, &all.without(&mark.map(|mark| mark.done.without(&mark.redo)).unwrap_or_default()))
+    }
 }
 
 struct Current {
@@ -41,6 +69,10 @@ struct Current {
 impl Course {
     pub fn new(horizon: Option<i64>, at_once: bool) -> Self {
         Self { horizon, at_once, ..Self::default() }
+    }
+
+    pub fn take_all_at_once(&mut self) {
+        self.at_once = true;
     }
 
     /// The job's target may lack rows from this instant on.
@@ -131,15 +163,14 @@ impl Windows<'_> {
             None => *course.limits.insert(self.limits(observer, course.horizon, start, reads).await?),
         };
         let due = self.due(start, window.edge(last));
-        let numbered = |(start, end): &(i64, i64)| window.holding(*start)..window.holding(end - 1) + 1;
-        let count: i64 = due.0.iter().map(numbered).map(|numbers| numbers.end - numbers.start).sum();
+        let count = course.due.insert(DueWindows::of(window, &due)).count as i64;
         let most = *course.most.get_or_insert(match count {
             _ if course.at_once => count,
             ..=MOST_ONE_BY_ONE => 1,
             _ if self.each_alone => (count / RUNS + 1).min(LONGEST_RUN),
             _ => count / RUNS + 1,
         });
-        let mut numbers = due.0.first().map_or(0..0, numbered);
+        let mut numbers = due.0.first().map_or(0..0, |span| numbered(window, span));
         numbers.end = numbers.end.min(numbers.start + most);
         if numbers.start < safe && !course.at_once {
             numbers.end = numbers.end.min(safe);

@@ -99,3 +99,7 @@ pub fn sections(file: &Stored) -> Result<Vec<(Section, u64)>> {
     });
     Ok(sections.collect())
 }
+
+pub fn rows(file: &Stored) -> Result<u64> {
+    Ok(Footer::read(file)?.metadata.file_metadata().num_rows().unsigned_abs())
+}

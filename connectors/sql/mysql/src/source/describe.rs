@@ -26,7 +26,7 @@ pub async fn table(reading: &mut Reading, table: &TableName) -> Result<Shape> {
         "{SNAPSHOT}; SELECT 1 FROM {quoted} LIMIT 0; SHOW FULL COLUMNS FROM {quoted}; \
          SELECT column_name FROM information_schema.statistics \
          WHERE {named} AND index_name = 'PRIMARY' ORDER BY seq_in_index; \
-         SELECT data_length FROM information_schema.tables WHERE {named}",
+         SELECT data_length, table_rows FROM information_schema.tables WHERE {named}",
         named = format_args!("table_schema = {schema} AND table_name = {}", string(&table.name))
     );
     reading.in_snapshot = true;
@@ -37,8 +37,8 @@ pub async fn table(reading: &mut Reading, table: &TableName) -> Result<Shape> {
     let mut key: Vec<String> = key.iter().map(|part| part.text(0).into()).collect();
     // A system-versioned table's key ends in a column that is not shown.
     key.retain(|part| part != "row_end" || columns.iter().any(|column| column.name == *part));
-    let bytes = size.first().and_then(|size| size.text(0).parse().ok());
-    Ok(Shape { columns, key, reused_id: None, bytes })
+    let [bytes, rows] = [0, 1].map(|at| size.first().and_then(|size| size.text(at).parse().ok()));
+    Ok(Shape { columns, key, reused_id: None, bytes, rows })
 }
 
 pub async fn query(

@@ -107,6 +107,18 @@ fn match_columns(place: &Place, table: &Table, load: &Load, mode: Mode, needs_ke
 }
 
 impl Existing {
+    /// The fields that `prepare` would give, and the ALTER TABLE that it would run.
+    pub async fn design(
+        session: &mut Session,
+        place: &Place,
+        load: &Load,
+        notes: &Notes,
+    ) -> Result<(Vec<Option<Field>>, Option<String>)> {
+        let mut table = Table::read(session, place).await?;
+        let alter = evolve::plan(session, place, &mut table, load, notes).await?;
+        Ok((match_columns(place, &table, load, load.mode, load.mode == Mode::Upsert)?.fields, alter))
+    }
+
     pub async fn prepare(
         session: &mut Session,
         place: &Place,
@@ -262,9 +274,6 @@ impl Existing {
             Way::Unstaged(_, seen) => Sealed::of(seen.as_ref().map_or(rows, SeenKeys::count)),
             Way::Staged(stage) => {
                 let (stage, rows) = self.settle(session, stage, rows).await?;
-                if !self.indexed && stage.key_index.is_none() && stage.can_index_key() {
-                    session.run(&format!("ALTER TABLE {} ADD INDEX ({})", stage.table, stage.key_list())).await?;
-                }
                 if self.mode.is_keyed() && self.exact_keys {
                     Merge { stage: &stage, target: &self.target }.refuse_respelling(session).await?;
                 }

@@ -17,8 +17,9 @@ mod merge;
 mod new_table;
 mod place;
 mod reconciled;
-mod script;
+pub mod script;
 mod sink;
+mod sketch;
 mod state;
 
 use std::sync::Arc;
@@ -29,8 +30,8 @@ use engine_contract::fault::{self, Point};
 use engine_contract::handoff::Receiver;
 use engine_contract::names::stable_hash;
 use engine_contract::{
-    Claim, Claimed, Error, ErrorKind, Layout, Load, Loader, Notes, Prepared, Publish, Receipt, Result, Sealed, Sql,
-    Target,
+    Claim, Claimed, Error, ErrorKind, Layout, Load, Loader, Notes, PastRun, Prepared, Publish, Receipt, Result, Sealed,
+    Sql, Target,
 };
 
 use self::existing::Existing;
@@ -39,7 +40,8 @@ use self::new_table::{NewTable, raw_name};
 use self::place::Place;
 pub use self::place::table_of;
 use self::sink::Sink;
-use self::state::{Entry, Found, Mark, State};
+pub use self::sketch::{inspect, sketch};
+use self::state::{Entry, Mark, Seen, State};
 use crate::error::Outcome;
 use crate::pool::Pool;
 use crate::session::{Record, Session};
@@ -89,27 +91,17 @@ pub async fn claim(pool: &Arc<Pool>, claim: &Claim, notes: Notes) -> Result<Clai
     place.lock(&mut session, pool.spec.claim_timeout).await?;
     fault::hit(Point::ClaimLocked)?;
     let mut state = State::new(pool, &place, claim);
-    let Found { mut marks, table, outline, columns, leftovers } = state.claim(&mut session, &place).await?;
-    table.iter().try_for_each(|table| refuse_unsafe(&place, table))?;
-    for stage in &leftovers {
+    let mut seen = state.claim(&mut session, &place).await?;
+    seen.table.iter().try_for_each(|table| refuse_unsafe(&place, table))?;
+    for stage in &seen.leftovers {
         state.withdraw(&mut session, stage).await?;
-        marks.retain(|mark| mark.staged_as.as_ref() != Some(stage));
         if let Err(failure) = place.drop_stage(&mut session, stage).await {
             notes.warn(format!("cannot drop `{stage}`, which an earlier run left: {}", failure.message));
         }
     }
-    let exists = table.is_some();
-    let (valid, void) = match (claim.nominal, exists) {
-        (true, _) => (marks, Vec::new()),
-        (_, true) => sift(&mut session, &place, marks).await?,
-        _ => (Vec::new(), marks),
-    };
-    let others = |marks: &[Mark]| -> Vec<String> {
-        marks.iter().filter(|mark| mark.document.is_none()).map(|mark| mark.state_id.clone()).collect()
-    };
-    let (neighbours, voided) = (others(&valid), others(&void));
+    let voided = settle_marks(&mut session, &place, claim, &mut seen).await?;
+    let found = seen.found;
     let unique = stable_hash(&[&claim.state_id, &claim.run_id, &format!("{} {:?}", state.epoch, SystemTime::now())]);
-    let address = place.to_string();
     let target = MySqlTarget {
         pool: pool.clone(),
         holder: session.id,
@@ -117,26 +109,42 @@ pub async fn claim(pool: &Arc<Pool>, claim: &Claim, notes: Notes) -> Result<Clai
         stage: format!("{}{unique:016x}", place.prefix),
         place,
         state,
-        exists: exists || claim.nominal,
+        exists: found.exists || claim.nominal,
         careful: false,
         soiled: false,
         committed: false,
         notes,
-        neighbours: neighbours.clone(),
+        neighbours: found.neighbours.clone(),
         voided,
         route: None,
         marked: false,
     };
-    let mark = valid.into_iter().find_map(|mark| mark.document);
-    Ok(Claimed {
-        target: Box::new(target),
-        address,
-        mark,
-        neighbours,
-        typed: exists,
-        table: exists.then_some(outline),
-        columns: columns.filter(|_| exists),
-    })
+    Ok(Claimed { target: Box::new(target), found })
+}
+
+pub async fn record_failure(pool: &Pool, claim: &Claim, epoch: i64, run: &PastRun) -> Result<()> {
+    let mut session = pool.session().await?;
+    let mut state = State::new(pool, &Place::new(pool, table_of(&claim.destination)?, session.server)?, claim);
+    state.epoch = epoch;
+    let insert = format!("INSERT IGNORE {}", state.run_row(run, None));
+    session.run(&Vec::from_iter(state.prune().into_iter().chain([insert])).join("; ")).await?;
+    pool.sessions.put(session);
+    Ok(())
+}
+
+/// Fills in the marks that count. Returns the other jobs whose marks do not.
+async fn settle_marks(session: &mut Session, place: &Place, claim: &Claim, seen: &mut Seen) -> Outcome<Vec<String>> {
+    let marks = std::mem::take(&mut seen.marks);
+    let (valid, void) = match (claim.nominal, seen.found.exists) {
+        (true, _) => (marks, Vec::new()),
+        (_, true) => sift(session, place, marks).await?,
+        _ => (Vec::new(), marks),
+    };
+    let others = |marks: &[Mark]| -> Vec<String> {
+        marks.iter().filter(|mark| mark.document.is_none()).map(|mark| mark.state_id.clone()).collect()
+    };
+    (seen.found.neighbours, seen.found.mark) = (others(&valid), valid.into_iter().find_map(|mark| mark.document));
+    Ok(others(&void))
 }
 
 fn refuse_unsafe(place: &Place, table: &Record) -> Result<()> {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use engine_contract::{Error, Load, Prepared, Result};
+use engine_contract::{Error, Field, Load, Prepared, Result};
 
 use super::field::field;
 use super::merge::{Merge, copy_winners, has_repeats, ranking};
@@ -25,15 +25,20 @@ pub fn raw_name(stage: &str) -> String {
 }
 
 impl NewTable {
-    pub async fn prepare(session: &mut Session, place: &Place, stage: &str, load: &Load) -> Result<(Self, Prepared)> {
+    /// The table under this quoted name, and its fields.
+    pub async fn design(session: &mut Session, table: String, load: &Load) -> Result<(Sink, Vec<Option<Field>>)> {
         let (mut columns, mut fields) = (Vec::new(), Vec::new());
         for (at, (column, ty)) in load.columns.iter().zip(create::types(session, load).await?).enumerate() {
             let nullable = column.source.nullable && !load.primary_key().contains(&at);
-            fields.push(Some(engine_contract::Field { nullable, ..field(&column.name, &ty, &column.source)? }));
+            fields.push(Some(Field { nullable, ..field(&column.name, &ty, &column.source)? }));
             columns.push(Slot { name: column.name.clone(), ty, nullable });
         }
         let key_index = (!load.key.is_empty()).then(|| "PRIMARY".into());
-        let table = Sink { table: place.beside(stage), columns, key: load.primary_key(), key_index, offset: None };
+        Ok((Sink { table, columns, key: load.primary_key(), key_index, offset: None }, fields))
+    }
+
+    pub async fn prepare(session: &mut Session, place: &Place, stage: &str, load: &Load) -> Result<(Self, Prepared)> {
+        let (table, fields) = Self::design(session, place.beside(stage), load).await?;
         let cursor = load.cursor.filter(|_| !load.key.is_empty() && !load.key_is_unique);
         let unsettled = cursor.map(|cursor| {
             (

@@ -13,6 +13,20 @@ fn commits(statement: &Statement) -> bool {
     verbs.contains(&statement.word(0)) && !statement.words.iter().take(4).any(|word| word == "temporary")
 }
 
+fn caveat(statements: &[Statement]) -> Result<Option<String>> {
+    if statements.iter().any(|statement| matches!(statement.word(0), "lock" | "unlock")) {
+        return Err(
+            Error::new("LOCK TABLES would end the job's transaction").help("remove it, or lock rows with FOR UPDATE")
+        );
+    }
+    let caveat = "MySQL commits at each statement of DDL, so a failure would not undo the statements up to it";
+    Ok((statements.iter().any(commits) && statements.len() > 1).then(|| caveat.into()))
+}
+
+pub fn check(scripts: &[Sql]) -> Result<Vec<String>> {
+    caveat(&statements(&MySqlDialect::default(), scripts)?).map(Vec::from_iter)
+}
+
 /// It leaves a transaction open. Without autocommit, one that DDL ends is followed by another. Under REPEATABLE READ an
 /// INSERT … SELECT would wait for every open transaction on what it scans.
 pub async fn run(
@@ -37,14 +51,7 @@ pub async fn run(
     let facts = session.record(&sql).await?.unwrap_or_default();
     let dialect = MySqlDialect::new(facts.text(0), Zone::new(facts.number(1), facts.text(2)));
     let statements = statements(&dialect, &Vec::from_iter(scripts.iter().map(admit_all)))?;
-    if statements.iter().any(|statement| matches!(statement.word(0), "lock" | "unlock")) {
-        return Err(
-            Error::new("LOCK TABLES would end the job's transaction").help("remove it, or lock rows with FOR UPDATE")
-        );
-    }
-    if statements.iter().any(commits) && statements.len() > 1 {
-        notes.warn("MySQL commits at each statement of DDL, so a failure would not undo the statements up to it");
-    }
+    caveat(&statements)?.into_iter().for_each(|caveat| notes.warn(caveat));
     let mut rows = 0;
     for (number, statement) in statements.iter().enumerate() {
         *committed |= number > 0 && commits(statement);

@@ -93,7 +93,7 @@ impl Sink {
         MySqlDialect::new("", Zone { offset: self.offset.unwrap_or(0), fixed: true })
     }
 
-    pub fn can_index_key(&self) -> bool {
+    fn can_index_key(&self) -> bool {
         let bytes: Option<u32> = self.keys().map(|slot| width(&slot.ty)).sum();
         !self.key.is_empty() && bytes.is_some_and(|bytes| bytes <= KEY_BYTES)
     }
@@ -123,7 +123,7 @@ impl Sink {
             };
             parts.push(format!("KEY ({})", joined(self.keys(), ", ", part)));
         }
-        format!("{} ({}) ENGINE=InnoDB ROW_FORMAT=DYNAMIC DEFAULT CHARSET=utf8mb4", self.table, parts.join(", "))
+        format!("{} ({}) ENGINE=InnoDB ROW_FORMAT=DYNAMIC DEFAULT CHARSET=utf8mb4", self.table, parts.join(",\n  "))
     }
 
     pub fn load_data(&self) -> String {

@@ -1,13 +1,13 @@
 //! The `_engine_state` and `_engine_runs` tables: epochs, marks and past runs.
 
-use engine_contract::{Claim, Error, Outline, Publish, Result};
-use engine_sql::{RUNS_KEPT, STATE_FORMAT, check_format, joined, reject_lists};
+use engine_contract::{Claim, Error, Found, Outline, PastRun, Publish, RUNS_KEPT, Result, RunOutcome};
+use engine_sql::{STATE_FORMAT, check_format, history, joined, reject_lists};
 
 use super::place::Place;
 use crate::dialect::{MySqlDialect, name, string};
 use crate::error::{Failure, Outcome, code};
 use crate::pool::Pool;
-use crate::session::{Record, Session};
+use crate::session::{Record, Reply, Session};
 
 const CLAIM_TRIES: usize = 5;
 const KEY_COLUMNS: &str = "table_name varchar(130) NOT NULL, state_id varchar(512) NOT NULL, epoch bigint NOT NULL";
@@ -15,12 +15,13 @@ const TABLE_OPTIONS: &str = "ENGINE=InnoDB ROW_FORMAT=DYNAMIC DEFAULT CHARSET=ut
 
 /// One job's state for one destination.
 pub struct State {
-    schema: String,
+    pub schema: String,
     /// The destination, as a literal. It has no database if the state is beside it, so a restored copy keeps its marks.
     table: String,
     state_id: String,
     run_id: String,
     keeps_rejects: bool,
+    once: bool,
     pub epoch: i64,
 }
 
@@ -30,16 +31,18 @@ pub struct Mark {
     /// Only for this job's own.
     pub document: Option<String>,
     pub identity: Option<String>,
-    pub staged_as: Option<String>,
 }
 
-/// What a claim finds.
-pub struct Found {
+/// What the state tables and the catalog say.
+#[derive(Default)]
+pub struct Seen {
+    /// Without those that wait for a staging table.
     pub marks: Vec<Mark>,
     /// The destination's type and engine, and whether that engine has transactions.
     pub table: Option<Record>,
-    pub outline: Outline,
-    pub columns: Option<String>,
+    /// Its marks are not filled in.
+    pub found: Found,
+    pub runs: Vec<PastRun>,
     /// The staging tables of earlier runs.
     pub leftovers: Vec<String>,
 }
@@ -67,15 +70,16 @@ impl State {
             state_id: claim.state_id.clone(),
             run_id: claim.run_id.clone(),
             keeps_rejects: claim.rejects,
+            once: claim.once,
             epoch: 0,
         }
     }
 
-    fn states(&self) -> String {
+    pub fn states(&self) -> String {
         format!("{}._engine_state", name(&self.schema))
     }
 
-    fn runs(&self) -> String {
+    pub fn runs(&self) -> String {
         format!("{}._engine_runs", name(&self.schema))
     }
 
@@ -107,8 +111,9 @@ impl State {
         format!(
             "CREATE TABLE IF NOT EXISTS {} ({KEY_COLUMNS}, format int NOT NULL, mark longtext, identity varchar(64), \
              staged_as varchar(64), source_columns longtext, PRIMARY KEY (table_name, state_id)) {TABLE_OPTIONS};\n\
-             CREATE TABLE IF NOT EXISTS {} ({KEY_COLUMNS}, run_id text NOT NULL, rows_read bigint NOT NULL, \
-             rows_written bigint NOT NULL, published_at datetime(6) NOT NULL, staged_as varchar(64), \
+             CREATE TABLE IF NOT EXISTS {} ({KEY_COLUMNS}, run_id text NOT NULL, outcome varchar(16) NOT NULL, \
+             seconds double NOT NULL, rows_read bigint NOT NULL, rows_written bigint NOT NULL, error longtext, \
+             ended_at datetime(6) NOT NULL, staged_as varchar(64), \
              PRIMARY KEY (table_name, state_id, epoch)) {TABLE_OPTIONS};{}",
             self.states(),
             self.runs(),
@@ -131,25 +136,45 @@ impl State {
         ))
     }
 
+    /// Two queries: the marks, and the runs that `picked` admits.
+    fn queries(&self, picked: &str) -> String {
+        let (states, table, id) = (self.states(), &self.table, string(&self.state_id));
+        format!(
+            "SELECT state_id, state_id = {id}, epoch, format, mark IS NOT NULL, IF(state_id = {id}, mark, NULL), \
+             identity, staged_as, IF(state_id = {id}, source_columns, NULL) FROM {states} WHERE table_name = {table}; \
+             SELECT {}, TIMESTAMPDIFF(MICROSECOND, '1970-01-01', ended_at), staged_as FROM {} WHERE {} AND {picked} \
+             ORDER BY epoch",
+            history::COLUMNS,
+            self.runs(),
+            self.of_job(&self.state_id)
+        )
+    }
+
+    /// Reads without a claim. The error says why the state is closed to this account.
+    pub async fn look(&mut self, session: &mut Session, place: &Place) -> Result<(Seen, Option<Error>)> {
+        let (replies, unreadable) =
+            match session.last(&format!("{}; {}", self.queries("TRUE"), of_catalog(place))).await {
+                Err(failure) if failure.is_missing() || failure.is_denied() => {
+                    let there =
+                        format!("SELECT 1 FROM information_schema.tables WHERE {}", place.catalog_row(&place.table));
+                    let closed = failure.is_denied() && session.record(&there).await?.is_some();
+                    (session.last(&of_catalog(place)).await?, closed.then(|| failure.into()))
+                }
+                replies => (replies?, None),
+            };
+        Ok((self.interpret(place, replies)?, unreadable))
+    }
+
     /// Raises the epoch, creating the state tables if need be.
-    pub async fn claim(&mut self, session: &mut Session, place: &Place) -> Result<Found> {
+    pub async fn claim(&mut self, session: &mut Session, place: &Place) -> Result<Seen> {
         let (states, table, id) = (self.states(), &self.table, string(&self.state_id));
         let sql = format!(
             "SELECT 1 FROM {tables} LIMIT 0; \
              INSERT INTO {states} (table_name, state_id, epoch, format) VALUES ({table}, {id}, 1, {STATE_FORMAT}) \
-             ON DUPLICATE KEY UPDATE epoch = epoch + 1; \
-             SELECT state_id, state_id = {id}, epoch, format, mark IS NOT NULL, IF(state_id = {id}, mark, NULL), \
-             identity, staged_as, IF(state_id = {id}, source_columns, NULL) FROM {states} WHERE table_name = {table}; \
-             SELECT column_name, column_key FROM information_schema.columns WHERE {destination} \
-             ORDER BY ordinal_position; \
-             SELECT table_type, engine, (SELECT transactions FROM information_schema.engines e \
-             WHERE e.engine = t.engine) FROM information_schema.tables t WHERE {destination}; \
-             SELECT table_name FROM information_schema.tables \
-             WHERE table_schema = {schema} AND table_name LIKE '{prefix}%'",
+             ON DUPLICATE KEY UPDATE epoch = epoch + 1; {}; {}",
+            self.queries(&format!("{} AND run_id = {}", self.once, string(&self.run_id))),
+            of_catalog(place),
             tables = self.tables().join(", "),
-            destination = place.catalog_row(&place.table),
-            schema = string(&place.schema),
-            prefix = place.prefix.replace('_', "\\_"),
         );
         let mut outcome = session.last(&sql).await;
         // Jobs that create the state tables at once can deadlock on their names.
@@ -163,29 +188,56 @@ impl State {
                 Err(failure) => Err(failure),
             };
         }
-        let [states, names, table, leftovers] = outcome.map_err(|failure| self.explain(failure, session))?;
+        self.interpret(place, outcome.map_err(|failure| self.explain(failure, session))?)
+    }
+
+    fn interpret(&mut self, place: &Place, [states, runs, names, table, leftovers]: [Reply; 5]) -> Result<Seen> {
+        let leftovers: Vec<String> = leftovers.records.iter().map(|row| row.text(0).into()).collect();
+        let counts = |row: &Record| !leftovers.iter().any(|stage| row.get(7) == Some(stage));
         let (mut marks, mut columns) = (Vec::new(), None);
         for row in states.records {
             check_format(row.number(3))?;
             if row.number(1) == 1 {
                 (self.epoch, columns) = (row.number(2), row.get(8).map(String::from));
             }
-            if row.number(4) == 1 {
-                let [document, identity, staged_as] = [5, 6, 7].map(|at| row.get(at).map(String::from));
-                marks.push(Mark { state_id: row.text(0).into(), document, identity, staged_as });
+            if row.number(4) == 1 && counts(&row) {
+                let [document, identity] = [5, 6].map(|at| row.get(at).map(String::from));
+                marks.push(Mark { state_id: row.text(0).into(), document, identity });
             }
         }
-        let leftovers = leftovers.records.iter().map(|row| row.text(0).into()).collect();
-        let outline = Outline {
-            columns: names.records.iter().map(|row| row.text(0).into()).collect(),
-            primary_key: names
-                .records
-                .iter()
-                .filter(|row| row.text(1) == "PRI")
-                .map(|row| row.text(0).into())
-                .collect(),
+        let runs: Vec<PastRun> =
+            runs.records.iter().filter(|row| counts(row)).map(|row| history::read(&row.0)).collect();
+        let succeeded = runs.iter().find(|run| run.run_id == self.run_id && run.outcome == RunOutcome::Succeeded);
+        let named = |key: bool| {
+            names.records.iter().filter(|row| !key || row.text(1) == "PRI").map(|row| row.text(0).into()).collect()
         };
-        Ok(Found { marks, table: table.records.into_iter().next(), outline, columns, leftovers })
+        let table = table.records.into_iter().next();
+        let exists = table.is_some();
+        let found = Found {
+            address: place.to_string(),
+            exists,
+            typed: exists,
+            table: exists.then(|| Outline { columns: named(false), primary_key: named(true) }),
+            columns: columns.filter(|_| exists),
+            epoch: self.epoch,
+            succeeded_at: succeeded.map(|run| run.ended_at),
+            ..Found::default()
+        };
+        Ok(Seen { marks, table, found, runs, leftovers })
+    }
+
+    /// What follows INSERT or REPLACE.
+    pub fn run_row(&self, run: &PastRun, staged_as: Option<&str>) -> String {
+        format!(
+            "INTO {} (table_name, state_id, epoch, {}, ended_at, staged_as) VALUES ({}, {}, {}, {}, UTC_TIMESTAMP(6), {})",
+            self.runs(),
+            history::COLUMNS,
+            self.table,
+            string(&self.state_id),
+            self.epoch,
+            history::values(&MySqlDialect::default(), run),
+            nullable(staged_as)
+        )
     }
 
     /// Writes the mark and the run into the open transaction, if the epoch still stands.
@@ -204,20 +256,10 @@ impl State {
         let voids =
             joined(entry.voided, "", |other| format!("UPDATE {states} SET mark = NULL WHERE {}; ", self.of_job(other)));
         let sql = format!(
-            "{voids}INSERT INTO {runs} (table_name, state_id, epoch, run_id, rows_read, rows_written, published_at, \
-             staged_as) VALUES ({table}, {id}, {epoch}, {run}, {read}, {written}, UTC_TIMESTAMP(6), {staged_as}) \
-             ON DUPLICATE KEY UPDATE run_id = {run}, rows_read = {read}, rows_written = {written}, \
-             published_at = UTC_TIMESTAMP(6), staged_as = {staged_as}; \
-             UPDATE {states} SET format = {STATE_FORMAT}, mark = {mark}, identity = {identity}, \
+            "{voids}REPLACE {run}; UPDATE {states} SET format = {STATE_FORMAT}, mark = {mark}, identity = {identity}, \
              source_columns = {columns}, staged_as = {staged_as} WHERE {mine}",
+            run = self.run_row(&publish.run, entry.staged_as),
             columns = nullable(publish.columns.as_deref()),
-            runs = self.runs(),
-            table = self.table,
-            id = string(&self.state_id),
-            epoch = self.epoch,
-            run = string(&self.run_id),
-            read = publish.rows_read,
-            written = publish.rows_written,
             mark = nullable(publish.mark.as_deref()),
             identity = nullable(entry.identity.as_deref()),
             mine = self.mine(),
@@ -254,6 +296,19 @@ impl State {
         (last > 0)
             .then(|| format!("DELETE FROM {} WHERE {} AND epoch <= {last}", self.runs(), self.of_job(&self.state_id)))
     }
+}
+
+/// Three queries: the destination's columns, its kind, and the staging tables beside it.
+fn of_catalog(place: &Place) -> String {
+    format!(
+        "SELECT column_name, column_key FROM information_schema.columns WHERE {destination} ORDER BY ordinal_position; \
+         SELECT table_type, engine, (SELECT transactions FROM information_schema.engines e \
+         WHERE e.engine = t.engine) FROM information_schema.tables t WHERE {destination}; \
+         SELECT table_name FROM information_schema.tables WHERE table_schema = {schema} AND table_name LIKE '{prefix}%'",
+        destination = place.catalog_row(&place.table),
+        schema = string(&place.schema),
+        prefix = place.prefix.replace('_', "\\_"),
+    )
 }
 
 /// Runs DDL, and creates its database first if that is missing.

@@ -77,6 +77,7 @@ impl Source for PgSource {
         if let Some(table) = &self.table {
             // A key does not reach into the tables that inherit from its own.
             shape.key = if table.kind == "r" && table.has_children { Vec::new() } else { table.primary_key.clone() };
+            shape.rows = table.rows;
             shape.bytes = split::is_stored(table).then_some(table.bytes);
         }
         Ok(shape)

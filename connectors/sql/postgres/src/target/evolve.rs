@@ -3,7 +3,7 @@
 use engine_contract::{Incoming, Load, Notes, Result, names};
 use engine_sql::joined;
 
-use super::{BEGIN, fields};
+use super::fields;
 use crate::catalog::{Attribute, Table};
 use crate::dialect::{name, text};
 use crate::session::Session;
@@ -13,6 +13,8 @@ use crate::types::{PgType, name_for};
 pub(super) struct Alterations {
     /// Clauses that add or widen a column, which the stage needs too.
     pub typed: Vec<String>,
+    /// The columns that grow, and their types.
+    pub widened: Vec<(String, String)>,
     /// The columns that lose their NOT NULL.
     pub loosened: Vec<String>,
 }
@@ -41,11 +43,7 @@ impl Alterations {
             load.dropped.iter().filter_map(|name| Some(&table.attributes[names::position(name, own())?])).collect();
         plan.loosened
             .extend(dropped.into_iter().filter(|old| can_loosen(old) && !old.has_default).map(|old| old.name.clone()));
-        plan.typed = fields::definitions(session, &added)
-            .await?
-            .into_iter()
-            .map(|definition| format!("ADD {definition}"))
-            .collect();
+        plan.typed = fields::definitions(&added)?.into_iter().map(|definition| format!("ADD {definition}")).collect();
         for (attribute, ty) in widened {
             let fixed = format!(
                 "SELECT FROM pg_depend WHERE refobjid = {0} AND refobjsubid = {1} AND classid = 'pg_rewrite'::regclass
@@ -58,23 +56,28 @@ impl Alterations {
             } else {
                 notes.warn(format!("column `{column}` is widened from {old} to {ty}"));
                 plan.typed.push(format!("ALTER {} TYPE {ty}", name(column)));
+                plan.widened.push((column.clone(), ty));
             }
         }
         Ok(plan)
     }
 
-    /// The lock blocks readers until the commit, so this runs only when all rows are staged.
+    /// Its lock blocks readers until the commit, so it runs only when all rows are staged.
     pub fn statement(&self, table: &str) -> Option<String> {
         let loosened = self.loosened.iter().map(|column| format!("ALTER {} DROP NOT NULL", name(column)));
         let clauses = joined(self.typed.iter().cloned().chain(loosened), ", ", |clause| clause);
-        (!clauses.is_empty()).then(|| {
-            format!("SET LOCAL lock_timeout = '30s'; ALTER TABLE {table} {clauses}; SET LOCAL lock_timeout = DEFAULT")
-        })
+        (!clauses.is_empty()).then(|| format!("ALTER TABLE {table} {clauses}"))
     }
 }
 
-/// Gives the table's enums the labels that the source's have gained. A label is of use only once it has committed.
-pub(super) async fn add_labels(session: &mut Session, table: &mut Table, load: &Load, notes: &Notes) -> Result<()> {
+/// The statements that give the table's enums the labels which the source's have gained. `table` gets them at once.
+pub(super) async fn new_labels(
+    session: &mut Session,
+    table: &mut Table,
+    load: &Load,
+    notes: &Notes,
+) -> Result<Vec<String>> {
+    let mut statements = Vec::new();
     for column in load.columns.iter().filter(|column| column.was.is_some()) {
         let at = names::position(&column.name, table.attributes.iter().map(|attribute| attribute.name.as_str()));
         let (Some(at), Some(PgType { name: ty, labels: Some(theirs), parts, .. })) = (at, PgType::of(&column.source)?)
@@ -95,13 +98,12 @@ pub(super) async fn add_labels(session: &mut Session, table: &mut Table, load: &
         }
         for (at, label) in theirs.iter().enumerate().rev().filter(|(_, label)| !ours.contains(label)) {
             let place = theirs.get(at + 1).map(|next| format!("BEFORE {}", text(next))).unwrap_or_default();
-            session.queue(&format!("ALTER TYPE {ty} ADD VALUE IF NOT EXISTS {} {place}", text(label)));
+            statements.push(format!("ALTER TYPE {ty} ADD VALUE IF NOT EXISTS {} {place}", text(label)));
             notes.warn(format!("type {ty} gains the label `{label}`"));
         }
-        session.run(&format!("COMMIT; {BEGIN}")).await?;
         *ours = theirs;
     }
-    Ok(())
+    Ok(statements)
 }
 
 /// Whether every value of one type of array or of bits is a value of the other.

@@ -10,7 +10,7 @@ use crate::catalog::Attribute;
 use crate::dialect::{name, text};
 use crate::session::Session;
 use crate::types::{PgType, name_for};
-use crate::user_types;
+use crate::user_types::{self, UserType};
 
 pub(super) struct Fields {
     pub each: Vec<Option<Field>>,
@@ -72,41 +72,57 @@ impl Fields {
     }
 }
 
-/// Columns as DDL, each NOT NULL if its flag says so. It creates the user's types that they need, which ends the
-/// transaction, and opens another.
-pub(super) async fn definitions(session: &mut Session, columns: &[(&Incoming, bool)]) -> Result<Vec<String>> {
-    columns.iter().try_for_each(|(column, _)| refuse_long(&column.name, "to.rename"))?;
-    let each = columns.iter().map(|(column, required)| definition(column, *required));
-    let (definitions, checks): (Vec<String>, String) = each.collect::<Result<_>>()?;
-    let mut types = Vec::new();
-    for (column, _) in columns.iter().filter(|(column, _)| column.declared.is_none()) {
-        types.extend(PgType::of(&column.source)?.into_iter().flat_map(|ty| ty.parts));
-    }
-    if !types.is_empty() {
-        user_types::create_missing(session, &types, CREATION_LOCK).await?;
-        session.queue(BEGIN);
-    }
-    if !checks.is_empty() {
-        let help = "write a PostgreSQL type, such as `numeric(12,2)`";
-        session.run(&checks).await.map_err(|error| error.context("in `to.types`").help(help))?;
-    }
-    Ok(definitions)
+/// Columns as DDL, each NOT NULL if its flag says so.
+pub(super) fn definitions(columns: &[(&Incoming, bool)]) -> Result<Vec<String>> {
+    let definition = |(column, required): &(&Incoming, bool)| {
+        refuse_long(&column.name, "to.rename")?;
+        Ok(format!("{} {}{}", name(&column.name), type_name(column)?, if *required { " NOT NULL" } else { "" }))
+    };
+    columns.iter().map(definition).collect()
 }
 
-/// A column, and a statement that has the server check a type which the user wrote.
-fn definition(column: &Incoming, required: bool) -> Result<(String, String)> {
-    let (ty, check) = match (&column.declared, PgType::of(&column.source)?) {
+pub(super) fn type_name(column: &Incoming) -> Result<String> {
+    Ok(match (&column.declared, PgType::of(&column.source)?) {
         (Some(declared), _) if !is_type_name(declared) => {
             return Err(Error::new(format!("`to.types` gives `{}` something that is not a type", column.name))
                 .help("write one such as `numeric(12,2)`"));
         }
-        (Some(declared), _) => (declared.clone(), format!("SELECT WHERE {}::regtype IS NULL;", text(declared))),
+        (Some(declared), _) => declared.clone(),
         (None, Some(source)) if !matches!(source.name.as_str(), "record" | "record[]" | "void" | "unknown") => {
-            (source.name, String::new())
+            source.name
         }
-        (None, _) => (name_for(column.source.ty), String::new()),
-    };
-    Ok((format!("{} {ty}{}", name(&column.name), if required { " NOT NULL" } else { "" }), check))
+        (None, _) => name_for(column.source.ty),
+    })
+}
+
+/// The user's types that these columns bring from their source.
+pub(super) fn user_types(columns: &[&Incoming]) -> Result<Vec<UserType>> {
+    let mut types = Vec::new();
+    for column in columns.iter().filter(|column| column.declared.is_none()) {
+        types.extend(PgType::of(&column.source)?.into_iter().flat_map(|ty| ty.parts));
+    }
+    Ok(types)
+}
+
+/// Has the server check the types that the user wrote.
+pub(super) async fn check_declared(session: &mut Session, columns: &[&Incoming]) -> Result<()> {
+    let declared = columns.iter().filter_map(|column| column.declared.as_ref());
+    let checks = joined(declared, "", |declared| format!("SELECT WHERE {}::regtype IS NULL;", text(declared)));
+    if !checks.is_empty() {
+        let help = "write a PostgreSQL type, such as `numeric(12,2)`";
+        session.run(&checks).await.map_err(|error| error.context("in `to.types`").help(help))?;
+    }
+    Ok(())
+}
+
+/// Makes sure that the types of new columns exist. Creating one ends the transaction, and opens another.
+pub(super) async fn provide_types(session: &mut Session, columns: &[&Incoming]) -> Result<()> {
+    let types = user_types(columns)?;
+    if !types.is_empty() {
+        user_types::create_missing(session, &types, CREATION_LOCK).await?;
+        session.queue(BEGIN);
+    }
+    check_declared(session, columns).await
 }
 
 /// Whether it can stand in a column's definition without ending it.

@@ -6,8 +6,9 @@ mod evolve;
 mod fields;
 mod merge;
 mod route;
-mod script;
+pub mod script;
 mod sequences;
+mod sketch;
 mod staged;
 mod state;
 mod twin;
@@ -18,13 +19,14 @@ use async_trait::async_trait;
 use engine_contract::fault::{self, Point};
 use engine_contract::handoff::Receiver;
 use engine_contract::{
-    Claim, Claimed, Destination, Error, ErrorKind, Layout, Load, Loader, Notes, Outline, Prepared, Publish, Receipt,
-    Result, Sealed, Sql, Target,
+    Claim, Claimed, Error, ErrorKind, Layout, Load, Loader, Notes, PastRun, Prepared, Publish, Receipt, Result, Sealed,
+    Sql, Target,
 };
 
 pub(crate) use copy::StagedLoader;
 use route::{Plan, Route};
-use state::{State, Void};
+pub(crate) use sketch::{inspect, sketch};
+use state::{Seen, State, Void};
 
 use crate::catalog::Table;
 use crate::session::{Server, Session};
@@ -49,18 +51,9 @@ struct PgTarget {
 }
 
 pub(crate) async fn claim(mut session: Session, claim: &Claim, notes: Notes) -> Result<Claimed> {
-    let Destination::Table(table) = &claim.destination else {
-        return Err(Error::new("a database has no files").help("use `to.table`"));
-    };
-    let mut state = State::lock(&mut session, claim, table).await?;
-    let found = state.claim(&mut session).await?;
-    let void = if found.fresh { Void::OfOlderTables } else { Void::None };
-    let table = found.table.as_ref().map(|table| Outline {
-        columns: table.attributes.iter().map(|attribute| attribute.name.clone()).collect(),
-        primary_key: table.primary_key.clone(),
-    });
-    let (typed, server) = (found.table.is_some(), session.server.clone());
-    let address = state.table.clone();
+    let mut state = State::lock(&mut session, claim).await?;
+    let Seen { found, table, fresh } = state.claim(&mut session).await?;
+    let (void, server) = (if fresh { Void::OfOlderTables } else { Void::None }, session.server.clone());
     let target = PgTarget {
         server,
         session: Some(session),
@@ -68,21 +61,19 @@ pub(crate) async fn claim(mut session: Session, claim: &Claim, notes: Notes) -> 
         careful: false,
         soiled: false,
         committed: false,
-        existing: found.table,
+        existing: table,
         void,
         plan: None,
         staging: None,
         notes,
     };
-    Ok(Claimed {
-        target: Box::new(target),
-        address,
-        mark: found.mark,
-        neighbours: found.neighbours,
-        typed,
-        table,
-        columns: found.columns,
-    })
+    Ok(Claimed { target: Box::new(target), found })
+}
+
+pub(crate) async fn record_failure(mut session: Session, claim: &Claim, epoch: i64, run: &PastRun) -> Result<()> {
+    let (mut state, _) = State::resolve(&mut session, claim, false).await?;
+    state.epoch = epoch;
+    session.release(&format!("{} {} ON CONFLICT DO NOTHING", state.prune(), state.insert_run(run))).await
 }
 
 fn out_of_order() -> Error {
@@ -123,7 +114,11 @@ impl Target for PgTarget {
         let session = self.session.as_mut().ok_or_else(out_of_order)?;
         let (plan, prepared) = match &mut self.existing {
             Some(table) => {
-                evolve::add_labels(session, table, load, &self.notes).await?;
+                // A label is of use only once it has committed.
+                let labels = evolve::new_labels(session, table, load, &self.notes).await?;
+                if !labels.is_empty() {
+                    session.run(&format!("{}; COMMIT; {BEGIN}", labels.join("; "))).await?;
+                }
                 route::into_existing(session, &self.state, table, load, &self.notes).await?
             }
             None => {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use engine_contract::{Error, Load, Mode, Notes, Prepared, Result};
+use engine_contract::{Error, Incoming, Load, Mode, Notes, Prepared, Result};
 use engine_sql::{joined, missing_key, region};
 
 use super::copy::{Copy, Statements};
@@ -52,13 +52,8 @@ fn plan(route: Route, into: &str, fields: Fields, counted: Vec<String>, staged: 
     ))
 }
 
-/// A transaction is open. With `staging`, it is committed, so that other loaders can see that table.
-pub(super) async fn into_new(
-    session: &mut Session,
-    state: &State,
-    staging: Option<&str>,
-    load: &Load,
-) -> Result<(Plan, Prepared)> {
+/// The columns of a new table, as DDL.
+pub(super) fn new_columns(load: &Load) -> Result<Vec<String>> {
     load.refuse_collisions(|name| name[..name.floor_char_boundary(63)].into())?;
     let primary_key = load.primary_key();
     let required = load
@@ -66,8 +61,27 @@ pub(super) async fn into_new(
         .iter()
         .enumerate()
         .map(|(at, column)| (column, !column.source.nullable || primary_key.contains(&at)));
-    let required: Vec<_> = required.collect();
-    let columns = fields::definitions(session, &required).await?;
+    fields::definitions(&Vec::from_iter(required))
+}
+
+/// The table's column for each incoming one that it has, and the incoming ones that it lacks.
+pub(super) fn meet<'a>(table: &'a Table, load: &'a Load) -> Result<(Vec<Option<&'a Attribute>>, Vec<&'a Incoming>)> {
+    let names = Vec::from_iter(table.attributes.iter().map(|attribute| attribute.name.as_str()));
+    let found: Vec<_> = load.place_columns(&names)?.into_iter().map(|at| Some(&table.attributes[at?])).collect();
+    let added =
+        load.columns.iter().zip(&found).filter(|(_, found)| found.is_none()).map(|(column, _)| column).collect();
+    Ok((found, added))
+}
+
+/// A transaction is open. With `staging`, it is committed, so that other loaders can see that table.
+pub(super) async fn into_new(
+    session: &mut Session,
+    state: &State,
+    staging: Option<&str>,
+    load: &Load,
+) -> Result<(Plan, Prepared)> {
+    let (columns, primary_key) = (new_columns(load)?, load.primary_key());
+    fields::provide_types(session, &Vec::from_iter(&load.columns)).await?;
     let table = staging.unwrap_or(&state.table);
     let describe =
         catalog::attributes_of(&format!("pg_attribute WHERE attrelid = {}::regclass AND attnum > 0", text(table)));
@@ -90,10 +104,9 @@ pub(super) async fn into_existing(
     load: &Load,
     notes: &Notes,
 ) -> Result<(Plan, Prepared)> {
-    let (mode, names): (_, Vec<&str>) =
-        (load.mode, table.attributes.iter().map(|attribute| attribute.name.as_str()).collect());
-    let found: Vec<_> = load.place_columns(&names)?.into_iter().map(|at| Some(&table.attributes[at?])).collect();
+    let (mode, (found, added)) = (load.mode, meet(table, load)?);
     let alterations = Alterations::plan(session, table, load, &found, notes).await?;
+    fields::provide_types(session, &added).await?;
     let matched: Vec<&Attribute> = found.iter().copied().flatten().collect();
     let counted = matched
         .iter()

@@ -36,3 +36,13 @@ async fn each(session: &mut Session, statements: &[Statement]) -> Result<u64, (u
     }
     Ok(rows)
 }
+
+/// Only the server knows of every statement that cannot run in a transaction. These are the usual ones.
+pub fn check(scripts: &[Sql]) -> Result<Vec<String>> {
+    let alone = |statement: &Statement| {
+        statement.word(0) == "vacuum"
+            || (statement.word(0) != "refresh" && statement.words.iter().take(4).any(|word| word == "concurrently"))
+    };
+    let caveat = "VACUUM and CONCURRENTLY cannot run in a transaction, so each statement commits by itself";
+    Ok(Vec::from_iter(statements(&Pg, scripts)?.iter().any(alone).then(|| caveat.into())))
+}

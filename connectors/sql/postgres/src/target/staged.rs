@@ -120,7 +120,10 @@ impl Staged {
         }
         if let Some(alter) = &self.alter {
             let help = "have the table's owner alter it, or set `to.on_new_column: ignore`";
-            session.run(alter).await.map_err(|error| error.context("cannot follow the source's columns").help(help))?;
+            session
+                .run(&format!("SET LOCAL lock_timeout = '30s'; {alter}; SET LOCAL lock_timeout = DEFAULT"))
+                .await
+                .map_err(|error| error.context("cannot follow the source's columns").help(help))?;
         }
         if load.careful.is_some() {
             session.queue("SET CONSTRAINTS ALL IMMEDIATE");

@@ -2,11 +2,12 @@
 //!
 //! Safety rests on one conditional UPDATE of the epoch, inside the transaction that holds the rows.
 
+use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use engine_contract::fault::{self, Point};
-use engine_contract::{Claim, Error, Publish, Result, TableName, names};
-use engine_sql::{RUNS_KEPT, STATE_FORMAT, check_format, reject_lists};
+use engine_contract::{Claim, Destination, Error, Found, Outline, PastRun, Publish, RUNS_KEPT, Result, names};
+use engine_sql::{STATE_FORMAT, check_format, history, reject_lists};
 
 use crate::catalog::{self, Table};
 use crate::dialect::{Pg, name, text};
@@ -14,6 +15,7 @@ use crate::session::{Row, Session, code, error, tagged};
 
 /// Serialises `CREATE … IF NOT EXISTS`, which fails when two sessions run it at once.
 pub(super) const CREATION_LOCK: &str = "SELECT WHERE pg_advisory_xact_lock(hashtextextended('_engine', 0)) IS NULL";
+const ENDED_AT: &str = "(extract(epoch FROM ended_at) * 1000000)::int8";
 const LONGEST_NAME: usize = 63;
 const LONGEST_PAUSE: Duration = Duration::from_millis(100);
 
@@ -30,28 +32,30 @@ pub(super) struct State {
     /// These four are quoted, and the last is qualified.
     pub schema: String,
     pub name: String,
-    home: String,
+    pub home: String,
     pub table: String,
     /// The destination as the state tables name it, and the job, as literals.
     target: String,
     job: String,
     run_id: String,
-    epoch: i64,
+    pub epoch: i64,
     /// The server's process for the connection that holds the lock.
     process: u32,
     /// Of every table and index that a run on this destination makes for a while.
     prefix: String,
+    /// Quoted.
+    pub missing_schemas: BTreeSet<String>,
+    pub has_tables: bool,
+    once: bool,
     nominal: bool,
     keeps_rejects: bool,
     pub may_create: bool,
     pub may_create_temporary: bool,
 }
 
-pub(super) struct Found {
+pub(super) struct Seen {
+    pub found: Found,
     pub table: Option<Table>,
-    pub mark: Option<String>,
-    pub neighbours: Vec<String>,
-    pub columns: Option<String>,
     /// The table is missing, or was made again and is empty, so no older mark on it holds.
     pub fresh: bool,
 }
@@ -71,8 +75,11 @@ fn holders(target: &str) -> String {
 }
 
 impl State {
-    /// Takes the lock, and makes the schema and the state tables if they are missing.
-    pub async fn lock(session: &mut Session, claim: &Claim, table: &TableName) -> Result<Self> {
+    /// Finds the names, and with `locks` tries the lock. Returns whether it got it.
+    pub async fn resolve(session: &mut Session, claim: &Claim, locks: bool) -> Result<(Self, bool)> {
+        let Destination::Table(table) = &claim.destination else {
+            return Err(Error::new("a database has no files").help("use `to.table`"));
+        };
         table.schema.iter().chain([&table.name]).try_for_each(|part| refuse_long(part, "to.table"))?;
         let schema = table.schema.as_deref().map_or_else(
             || {
@@ -85,7 +92,7 @@ impl State {
         let tables = 2 + u8::from(claim.rejects);
         let row = session
             .one(&format!(
-                "SELECT schema, {home}::text, pg_try_advisory_lock({}), to_regnamespace(quote_ident(schema)) IS NOT NULL,
+                "SELECT schema, {home}::text, {locks} AND pg_try_advisory_lock({}), to_regnamespace(quote_ident(schema)) IS NOT NULL,
                    to_regnamespace(quote_ident({home})) IS NOT NULL,
                    (SELECT count(*) = {tables} FROM pg_class WHERE relname = ANY (('{{_engine_state,_engine_runs,_engine_rejects}}'::name[])[:{tables}]) AND relnamespace = to_regnamespace(quote_ident({home}))),
                    has_schema_privilege(to_regnamespace(quote_ident(schema)), 'CREATE') IS NOT FALSE,
@@ -95,7 +102,11 @@ impl State {
             ))
             .await?;
         let target = format!("{}.{}", row.text(0), table.name);
+        let schemas = [0, 1].into_iter().filter(|at| !row.flag(at + 3)).map(|at| name(row.text(at)));
         let state = Self {
+            missing_schemas: schemas.collect(),
+            has_tables: row.flag(5),
+            once: claim.once,
             schema: name(row.text(0)),
             name: name(&table.name),
             home: name(row.text(1)),
@@ -111,16 +122,18 @@ impl State {
             may_create: row.flag(6),
             may_create_temporary: row.flag(7),
         };
-        if !row.flag(2) {
+        Ok((state, row.flag(2)))
+    }
+
+    /// Takes the lock, and makes the schema and the state tables if they are missing.
+    pub async fn lock(session: &mut Session, claim: &Claim) -> Result<Self> {
+        let (state, locked) = Self::resolve(session, claim, true).await?;
+        if !locked {
             state.await_lock(session).await?;
         }
         fault::hit(Point::ClaimLocked)?;
-        let schemas = [(&state.schema, row.flag(3)), (&state.home, row.flag(4))];
-        let missing = schemas
-            .into_iter()
-            .filter(|(_, exists)| !exists)
-            .map(|(schema, _)| format!("CREATE SCHEMA IF NOT EXISTS {schema};"));
-        let statements: String = missing.chain((!row.flag(5)).then(|| state.definition())).collect();
+        let missing = state.missing_schemas.iter().map(|schema| format!("CREATE SCHEMA IF NOT EXISTS {schema};"));
+        let statements: String = missing.chain((!state.has_tables).then(|| state.definition())).collect();
         if !statements.is_empty() {
             // Reading the catalog makes this session notice what the last holder of the lock has created.
             let created = session
@@ -160,8 +173,8 @@ impl State {
         format!(
             "CREATE TABLE IF NOT EXISTS {home}._engine_state (target text, job text, epoch bigint NOT NULL, format int NOT NULL, \
              mark text, table_id bigint, source_columns text, PRIMARY KEY (target, job));\n\
-             CREATE TABLE IF NOT EXISTS {home}._engine_runs (target text, job text, epoch bigint, run_id text NOT NULL, \
-             rows_read bigint NOT NULL, rows_written bigint NOT NULL, published_at timestamptz NOT NULL, PRIMARY KEY (target, job, epoch));\n{}",
+             CREATE TABLE IF NOT EXISTS {home}._engine_runs (target text, job text, epoch bigint, run_id text NOT NULL, outcome text NOT NULL, \
+             seconds float8 NOT NULL, rows_read bigint NOT NULL, rows_written bigint NOT NULL, error text, ended_at timestamptz NOT NULL, PRIMARY KEY (target, job, epoch));\n{}",
             rejects.unwrap_or_default()
         )
     }
@@ -184,17 +197,17 @@ impl State {
     /// Raises the epoch and reads the marks and the table. It leaves a transaction open.
     ///
     /// The commit need not be durable: a crash that loses it also ends every run that it could have fenced.
-    pub async fn claim(&mut self, session: &mut Session) -> Result<Found> {
-        let Self { home, target, job, schema, prefix, table, .. } = &*self;
+    pub async fn claim(&mut self, session: &mut Session) -> Result<Seen> {
+        let Self { home, target, job, schema, prefix, .. } = &*self;
         let statements = format!(
             "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL synchronous_commit = off;
              INSERT INTO {home}._engine_state AS state VALUES ({target}, {job}, 1, {STATE_FORMAT})
                ON CONFLICT (target, job) DO UPDATE SET epoch = state.epoch + 1 WHERE state.format <= {STATE_FORMAT};
-             SELECT 'state', job = {job}, job, epoch, format, mark, table_id, source_columns FROM {home}._engine_state WHERE target = {target};
-             COMMIT; BEGIN ISOLATION LEVEL READ COMMITTED;
+             {} COMMIT; BEGIN ISOLATION LEVEL READ COMMITTED;
              SELECT 'stale', relname::text FROM pg_class WHERE relname > '{prefix}' AND relname < '{prefix}z' AND relkind = 'r' AND relnamespace = {}::regnamespace; {}",
+            self.queries(),
             text(schema),
-            catalog::describe(&format!("to_regclass({})", text(table)))
+            self.describe()
         );
         let rows = match session.attempt(&statements).await {
             Ok(rows) => rows,
@@ -206,8 +219,40 @@ impl State {
             self.drop_staging(session, &format!("{}.{}", self.schema, name(stale.text(1)))).await?;
             session.queue("COMMIT; BEGIN ISOLATION LEVEL READ COMMITTED");
         }
-        let table = catalog::table(session, &rows).await?;
-        let mut marks: Vec<&Row> = tagged(&rows, "state").filter(|row| row.optional(5).is_some()).collect();
+        self.interpret(session, &rows).await
+    }
+
+    fn of_job(&self) -> String {
+        format!("{}._engine_runs WHERE target = {} AND job = {}", self.home, self.target, self.job)
+    }
+
+    /// Of the state tables, for [`Self::interpret`].
+    pub fn queries(&self) -> String {
+        let Self { home, target, job, run_id, .. } = self;
+        let succeeded = format!(
+            "SELECT 'succeeded', {ENDED_AT} FROM {} AND run_id = {run_id} AND outcome = 'succeeded';",
+            self.of_job()
+        );
+        format!(
+            "SELECT 'state', job = {job}, job, epoch, format, mark, table_id, source_columns FROM {home}._engine_state WHERE target = {target}; {}",
+            if self.once { &succeeded } else { "" }
+        )
+    }
+
+    /// Its rows are tagged `run`.
+    pub fn history(&self) -> String {
+        format!("SELECT 'run', {}, {ENDED_AT} FROM {} ORDER BY epoch;", history::COLUMNS, self.of_job())
+    }
+
+    /// Of the catalog, for [`Self::interpret`].
+    pub fn describe(&self) -> String {
+        catalog::describe(&format!("to_regclass({})", text(&self.table)))
+    }
+
+    /// It needs a transaction.
+    pub async fn interpret(&self, session: &mut Session, rows: &[Row]) -> Result<Seen> {
+        let table = catalog::table(session, rows).await?;
+        let mut marks: Vec<&Row> = tagged(rows, "state").filter(|row| row.optional(5).is_some()).collect();
         // A restore gives a table a new OID too, so only an empty one counts as made again.
         let fresh = match &table {
             Some(table) if marks.iter().all(|row| row.number::<u32>(6) == table.oid) => false,
@@ -215,11 +260,37 @@ impl State {
             None => !self.nominal,
         };
         marks.retain(|row| !fresh || table.as_ref().is_some_and(|table| row.number::<u32>(6) == table.oid));
-        let mark = marks.iter().find(|row| row.flag(1)).map(|row| row.text(5).into());
-        let neighbours = marks.iter().filter(|row| !row.flag(1)).map(|row| row.text(2).into()).collect();
-        let columns =
-            tagged(&rows, "state").find(|row| row.flag(1) && !fresh).and_then(|row| row.optional(7).map(String::from));
-        Ok(Found { table, mark, neighbours, columns, fresh })
+        let own = tagged(rows, "state").find(|row| row.flag(1) && !fresh);
+        let found = Found {
+            address: self.table.clone(),
+            exists: table.is_some(),
+            mark: marks.iter().find(|row| row.flag(1)).map(|row| row.text(5).into()),
+            neighbours: marks.iter().filter(|row| !row.flag(1)).map(|row| row.text(2).into()).collect(),
+            typed: table.is_some(),
+            table: table.as_ref().map(|table| Outline {
+                columns: table.attributes.iter().map(|attribute| attribute.name.clone()).collect(),
+                primary_key: table.primary_key.clone(),
+            }),
+            columns: own.and_then(|row| row.optional(7).map(String::from)),
+            epoch: self.epoch,
+            succeeded_at: tagged(rows, "succeeded").next().map(|row| row.number(1)),
+        };
+        Ok(Seen { found, table, fresh })
+    }
+
+    /// A statement that deletes the oldest runs, if there are too many.
+    pub fn prune(&self) -> String {
+        let last = self.epoch - RUNS_KEPT;
+        if last > 0 { format!("DELETE FROM {} AND epoch <= {last};", self.of_job()) } else { String::new() }
+    }
+
+    /// An INSERT … SELECT, to which a FROM may be added.
+    pub fn insert_run(&self, run: &PastRun) -> String {
+        let Self { home, target, job, epoch, .. } = self;
+        let (columns, values) = (history::COLUMNS, history::values(&Pg, run));
+        format!(
+            "INSERT INTO {home}._engine_runs (target, job, epoch, {columns}, ended_at) SELECT {target}, {job}, {epoch}, {values}, clock_timestamp()"
+        )
     }
 
     /// The kind and the name of a table for use within the transaction, if the account may create one.
@@ -255,7 +326,6 @@ impl State {
     /// Writes the mark and the history, if the epoch still stands. `void` says which marks of other jobs no longer hold.
     pub async fn write(&self, session: &mut Session, publish: &Publish, void: Void) -> Result<()> {
         let Self { home, target, job, run_id, epoch, .. } = self;
-        let Publish { rows_read, rows_written, .. } = publish;
         let [mark, columns] =
             [&publish.mark, &publish.columns].map(|given| given.as_deref().map_or("NULL".into(), text));
         let table_id = format!("to_regclass({})::oid::int8", text(&self.table));
@@ -270,19 +340,12 @@ impl State {
             Void::OfOlderTables => format!("{others} AND table_id <> {table_id};"),
             Void::All => format!("{others};"),
         };
-        let prune = match *epoch > RUNS_KEPT {
-            true => format!(
-                "DELETE FROM {home}._engine_runs WHERE target = {target} AND job = {job} AND epoch <= {};",
-                epoch - RUNS_KEPT
-            ),
-            false => String::new(),
-        };
+        let (prune, insert) = (self.prune(), self.insert_run(&publish.run));
         let statements = format!(
             "{void} {prune}
              WITH fence AS (UPDATE {home}._engine_state SET mark = {mark}, source_columns = {columns}, table_id = {table_id}, format = {STATE_FORMAT}
                             WHERE target = {target} AND job = {job} AND epoch = {epoch} RETURNING epoch)
-             INSERT INTO {home}._engine_runs SELECT {target}, {job}, epoch, {run_id}, {rows_read}, {rows_written}, clock_timestamp() FROM fence
-             RETURNING epoch"
+             {insert} FROM fence RETURNING epoch"
         );
         session.first(&statements).await?.map(drop).ok_or_else(Error::fenced)
     }

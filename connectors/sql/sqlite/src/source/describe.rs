@@ -38,6 +38,7 @@ pub fn describe(db: &Connection, selection: &Selection, typed: bool) -> Outcome<
     if let Some((_, first, last)) = relation.rowids(db)? {
         let sql = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size";
         let file: i64 = db.query_row(sql, [], |row| row.get(0))?;
+        shape.rows = u64::try_from(last - first + 1).ok();
         shape.bytes = Some(((last - first + 1) * shape.columns.len() as i128 * VALUE_BYTES).min(file.into()) as u64);
     }
     Ok((relation, shape))

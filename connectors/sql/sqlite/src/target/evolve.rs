@@ -71,6 +71,15 @@ impl Evolution {
         Ok(plan)
     }
 
+    /// A change of type is shown as other databases write it.
+    pub fn ddl(&self, table: &str) -> Vec<String> {
+        let retyped = self
+            .retyped
+            .iter()
+            .map(|(column, _, new)| format!("ALTER TABLE {table} ALTER {} TYPE {new}", ident(column)));
+        self.statements.iter().cloned().chain(retyped).collect()
+    }
+
     /// Inside the publishing transaction.
     pub fn apply(&self, db: &Connection, table: &str) -> Outcome<()> {
         if Existing::read(db, table)? != self.before {

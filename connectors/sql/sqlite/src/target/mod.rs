@@ -10,7 +10,8 @@ mod lock;
 mod merge;
 mod plan;
 mod reconciled;
-mod script;
+pub mod script;
+mod sketch;
 mod stage;
 mod state;
 mod store;
@@ -22,7 +23,7 @@ use async_trait::async_trait;
 use engine_contract::fault::{self, Point};
 use engine_contract::handoff::Receiver;
 use engine_contract::{
-    Claim, Claimed, Destination, Error, Layout, Load, Loader, Notes, Outline, Prepared, Publish, Receipt, Result,
+    Claim, Claimed, Destination, Error, Layout, Load, Loader, Notes, PastRun, Prepared, Publish, Receipt, Result,
     Sealed, Sql, Target,
 };
 use engine_sql::statements;
@@ -30,7 +31,8 @@ use rusqlite::{Connection, ErrorCode};
 
 use self::lock::Lock;
 use self::plan::{Existing, Plan};
-use self::state::{Marks, Run};
+pub use self::sketch::{inspect, sketch};
+use self::state::Run;
 use crate::catalog::Form;
 use crate::dialect::{SqliteDialect, flat_name};
 use crate::failure::{self, Outcome};
@@ -51,31 +53,25 @@ pub fn table_name(destination: &Destination) -> Result<String> {
 }
 
 pub async fn claim(database: Arc<Database>, claim: &Claim, notes: Notes) -> Result<Claimed> {
-    let table = table_name(&claim.destination)?;
+    let mut run = Run::new(claim)?;
     database.create_folder()?;
-    let lock = Lock::wait(&database.real_path(), &table, database.claim_timeout, &notes).await;
+    let lock = Lock::wait(&database.real_path(), &run.table, database.claim_timeout, &notes).await;
     fault::hit(Point::ClaimLocked)?;
 
     let _turn = database.write_turn().await;
     let session = database.session(true).await?;
-    let mut run = Run { table, state_id: claim.state_id.clone(), run_id: claim.run_id.clone(), epoch: 0 };
     let (claim, warnings) = (claim.clone(), notes.clone());
     let claiming = session.run(move |db| {
         log_new_file(db)?;
         // An epoch need not survive a power cut, since no run that it fences does.
         db.execute_batch("PRAGMA main.synchronous = NORMAL; BEGIN IMMEDIATE")?;
         let existing = Existing::read(db, &run.table)?;
-        let marks = run.claim(db, &claim, existing.as_ref().map(|existing| &existing.table), &warnings)?;
+        let found = run.claim(db, &claim, existing.as_ref().map(|existing| &existing.table), &warnings)?;
         db.execute_batch("COMMIT")?;
         stage::attach(db)?;
-        Ok((run, existing, marks))
+        Ok((run, existing, found))
     });
-    let (run, existing, marks) = claiming.await?;
-    let table = existing.as_ref().map(|Existing { table, .. }| Outline {
-        columns: table.columns.iter().map(|column| column.name.clone()).collect(),
-        primary_key: table.primary_key_names(),
-    });
-    let address = run.table.to_ascii_lowercase();
+    let (run, existing, found) = claiming.await?;
     let target = SqliteTarget {
         database,
         session,
@@ -88,8 +84,13 @@ pub async fn claim(database: Arc<Database>, claim: &Claim, notes: Notes) -> Resu
         turn: None,
         lock,
     };
-    let Marks { own: mark, neighbours, columns } = marks;
-    Ok(Claimed { target: Box::new(target), address, mark, neighbours, typed: table.is_some(), table, columns })
+    Ok(Claimed { target: Box::new(target), found })
+}
+
+pub async fn record_failure(database: &Database, claim: &Claim, epoch: i64, past: &PastRun) -> Result<()> {
+    let (run, past) = (Run { epoch, ..Run::new(claim)? }, past.clone());
+    let _turn = database.write_turn().await;
+    database.peek(move |db| Ok(run.add_to_history(db, &past, "IGNORE")?)).await
 }
 
 /// Gives a file that has no page yet a write-ahead log, so that no load ever blocks its readers.

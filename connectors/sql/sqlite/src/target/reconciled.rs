@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use engine_contract::{Literal, Notes, Result, Sealed, Type, Value};
+use engine_contract::{Literal, Notes, Result, Sealed, Type};
 use engine_sql::reconcile::{Desk, Grammar, NEW, Reconcile, Slot};
 use engine_sql::{Dialect, Syntax, joined, quoted};
 
@@ -89,15 +89,7 @@ impl Desk for SqliteDesk<'_> {
 
     async fn rows(&mut self, sql: &str) -> Result<Vec<Vec<Option<String>>>> {
         let sql = sql.to_owned();
-        let cells = |row: &rusqlite::Row| {
-            let cell = |at| {
-                Ok(Some(types::value(row.get_ref(at)?))
-                    .filter(|value| *value != Value::Null)
-                    .map(|value| value.to_string()))
-            };
-            (0..row.as_ref().column_count()).map(cell).collect()
-        };
-        self.0.run(move |db| Ok(catalog::all(db, &sql, [], cells)?)).await
+        self.0.run(move |db| Ok(catalog::all(db, &sql, [], catalog::texts)?)).await
     }
 
     async fn scratch(&mut self, label: &str, query: &str, index: Option<&str>) -> Result<String> {

@@ -1,13 +1,20 @@
 //! Runs the statements of a `sql` job.
 
-use engine_contract::{Error, Notes};
-use engine_sql::Statement;
+use engine_contract::{Error, Notes, Result, Sql};
+use engine_sql::{Statement, statements};
 use rusqlite::Connection;
 
 use super::merge;
 use super::state::Run;
+use crate::dialect::SqliteDialect;
 use crate::failure::{self, Failure, Outcome};
 use crate::source::check_times;
+
+const VACUUM: &str = "VACUUM cannot run in a transaction, so each statement commits by itself";
+
+pub fn check(scripts: &[Sql]) -> Result<Vec<String>> {
+    Ok(Vec::from_iter(commits_each(&statements(&SqliteDialect, scripts)?).then(|| VACUUM.into())))
+}
 
 pub fn commits_each(statements: &[Statement]) -> bool {
     statements.iter().any(|statement| statement.word(0) == "vacuum")
@@ -17,7 +24,7 @@ pub fn commits_each(statements: &[Statement]) -> bool {
 pub fn run(db: &Connection, run: &Run, statements: &[Statement], notes: &Notes) -> Outcome<u64> {
     let alone = commits_each(statements);
     if alone {
-        notes.warn("VACUUM cannot run in a transaction, so each statement commits by itself");
+        notes.warn(VACUUM);
     } else {
         merge::begin(db, run, true, false)?;
     }

@@ -3,12 +3,12 @@
 //! A table with a mark carries an index that holds no rows. It survives DELETE, VACUUM and a copy of the file, and goes
 //! with DROP TABLE, so it tells a table that was emptied from one that was made again.
 
-use engine_contract::{Claim, Error, Notes, Publish, names};
-use engine_sql::{RUNS_KEPT, STATE_FORMAT, check_format};
+use engine_contract::{Claim, Error, Found, Notes, Outline, PastRun, Publish, RUNS_KEPT, Result, RunOutcome, names};
+use engine_sql::{STATE_FORMAT, check_format, history};
 use rusqlite::{Connection, params};
 
 use crate::catalog::{self, Form, Table};
-use crate::dialect::ident;
+use crate::dialect::{SqliteDialect, ident};
 use crate::failure::Outcome;
 
 const TABLES: &str = "
@@ -28,9 +28,12 @@ CREATE TABLE IF NOT EXISTS main._engine_runs (
   state_id TEXT NOT NULL,
   epoch INTEGER NOT NULL,
   run_id TEXT NOT NULL,
+  outcome TEXT NOT NULL,
+  seconds REAL NOT NULL,
   rows_read INTEGER NOT NULL,
   rows_written INTEGER NOT NULL,
-  published_at TIMESTAMPTZ NOT NULL,
+  error TEXT,
+  ended_at TIMESTAMPTZ NOT NULL,
   PRIMARY KEY (table_name, state_id, epoch)
 ) WITHOUT ROWID";
 
@@ -57,39 +60,82 @@ pub struct Run {
     pub epoch: i64,
 }
 
-pub struct Marks {
-    pub own: Option<String>,
-    pub neighbours: Vec<String>,
-    pub columns: Option<String>,
-}
-
 impl Run {
-    /// Raises the epoch, and reads the marks that still vouch for rows.
-    pub fn claim(&mut self, db: &Connection, claim: &Claim, table: Option<&Table>, notes: &Notes) -> Outcome<Marks> {
+    pub fn new(claim: &Claim) -> Result<Self> {
+        let table = super::table_name(&claim.destination)?;
+        Ok(Self { table, state_id: claim.state_id.clone(), run_id: claim.run_id.clone(), epoch: 0 })
+    }
+
+    /// Raises the epoch, and voids the marks that no longer vouch for rows.
+    pub fn claim(&mut self, db: &Connection, claim: &Claim, table: Option<&Table>, notes: &Notes) -> Outcome<Found> {
         db.execute_batch(TABLES)?;
         if claim.rejects {
             db.execute_batch(REJECTS)?;
         }
         let sql = "INSERT INTO main._engine_state (table_name, state_id, epoch, run_id, format)
                    VALUES (?1, ?2, 1, ?3, ?4)
-                   ON CONFLICT DO UPDATE SET epoch = epoch + 1, run_id = ?3 RETURNING epoch, format, source_columns";
-        let values = params![self.table, self.state_id, self.run_id, STATE_FORMAT];
-        let (epoch, format, columns): (_, _, Option<String>) = db.query_one(sql, values, |row| row.try_into())?;
-        check_format(format)?;
-        self.epoch = epoch;
-
-        let sql = "SELECT state_id, mark FROM main._engine_state WHERE table_name = ?1 AND mark IS NOT NULL";
-        let mut marks = catalog::all(db, sql, [&self.table], |row| <(String, String)>::try_from(row))?;
-        if !marks.is_empty() && !claim.nominal && !self.keeps_marks(db, table, notes)? {
+                   ON CONFLICT DO UPDATE SET epoch = epoch + 1, run_id = ?3 RETURNING epoch";
+        self.epoch =
+            db.query_one(sql, params![self.table, self.state_id, self.run_id, STATE_FORMAT], |row| row.get(0))?;
+        let (found, void) = self.look(db, claim, table, notes)?;
+        if void {
             self.void_marks(db)?;
-            marks.clear();
         }
-        let own = marks.iter().position(|(state_id, _)| *state_id == self.state_id).map(|at| marks.remove(at).1);
-        Ok(Marks {
-            own,
-            neighbours: marks.into_iter().map(|(state_id, _)| state_id).collect(),
-            columns: columns.filter(|_| table.is_some()),
-        })
+        Ok(found)
+    }
+
+    /// What is known without the state tables.
+    pub fn unmarked(&self, table: Option<&Table>) -> Found {
+        let outline = table.map(|table| Outline {
+            columns: table.columns.iter().map(|column| column.name.clone()).collect(),
+            primary_key: table.primary_key_names(),
+        });
+        let (address, exists) = (self.table.to_ascii_lowercase(), table.is_some());
+        Found { address, exists, typed: exists, table: outline, epoch: self.epoch, ..Found::default() }
+    }
+
+    /// Also returns whether there are marks that no longer vouch for rows.
+    pub fn look(&self, db: &Connection, claim: &Claim, table: Option<&Table>, notes: &Notes) -> Outcome<(Found, bool)> {
+        let sql = "SELECT state_id, format, mark, source_columns FROM main._engine_state WHERE table_name = ?1";
+        let states =
+            catalog::all(db, sql, [&self.table], |row| <(String, i64, Option<String>, Option<String>)>::try_from(row))?;
+        let marked = states.iter().any(|(_, _, mark, _)| mark.is_some());
+        let void = marked && !claim.nominal && !self.keeps_marks(db, table, notes)?;
+        let mut found = self.unmarked(table);
+        for (state_id, format, mark, columns) in states {
+            let mark = mark.filter(|_| !void);
+            if state_id == self.state_id {
+                check_format(format)?;
+                (found.mark, found.columns) = (mark, columns.filter(|_| table.is_some()));
+            } else if mark.is_some() {
+                found.neighbours.push(state_id);
+            }
+        }
+        let runs = if claim.once { self.history(db)? } else { Vec::new() };
+        let succeeded = runs.iter().find(|run| run.run_id == self.run_id && run.outcome == RunOutcome::Succeeded);
+        Ok((Found { succeeded_at: succeeded.map(|run| run.ended_at), ..found }, void))
+    }
+
+    pub fn history(&self, db: &Connection) -> rusqlite::Result<Vec<PastRun>> {
+        let sql = format!(
+            "SELECT {}, unixepoch(ended_at, 'subsec') * 1000000 FROM main._engine_runs
+             WHERE table_name = ?1 AND state_id = ?2 ORDER BY epoch",
+            history::COLUMNS
+        );
+        catalog::all(db, &sql, [&self.table, &self.state_id], |row| Ok(history::read(&catalog::texts(row)?)))
+    }
+
+    /// `on_conflict` is what becomes of a run of the same epoch.
+    pub fn add_to_history(&self, db: &Connection, run: &PastRun, on_conflict: &str) -> rusqlite::Result<()> {
+        let Self { table, state_id, epoch, .. } = self;
+        let (columns, values) = (history::COLUMNS, history::values(&SqliteDialect, run));
+        let sql = format!(
+            "INSERT OR {on_conflict} INTO main._engine_runs (table_name, state_id, epoch, {columns}, ended_at)
+             VALUES (?1, ?2, ?3, {values}, {NOW})"
+        );
+        db.execute(&sql, params![table, state_id, epoch])?;
+        let prune = "DELETE FROM main._engine_runs WHERE table_name = ?1 AND state_id = ?2 AND epoch <= ?3";
+        db.execute(prune, params![table, state_id, epoch - RUNS_KEPT]).map(drop)
     }
 
     /// A table that was made again and has rows is taken for a rebuild, which is how SQLite's tables are altered.
@@ -163,20 +209,6 @@ impl Run {
             let sql = format!("INSERT INTO main._engine_rejects VALUES (?1, ?2, ?3, {NOW}, ?4, ?5)");
             db.execute(&sql, [table, state_id, run_id, &reject.reason, &reject.row])?;
         }
-        db.execute(
-            &format!(
-                "INSERT OR REPLACE INTO main._engine_runs
-               (table_name, state_id, epoch, run_id, rows_read, rows_written, published_at)
-             VALUES (?1, ?2, ?3, ?4, ?5, ?6, {NOW})"
-            ),
-            params![table, state_id, epoch, run_id, publish.rows_read as i64, publish.rows_written as i64],
-        )?;
-        db.execute(
-            "DELETE FROM main._engine_runs WHERE table_name = ?1 AND state_id = ?2 AND epoch <= (
-               SELECT epoch FROM main._engine_runs WHERE table_name = ?1 AND state_id = ?2
-               ORDER BY epoch DESC LIMIT 1 OFFSET ?3)",
-            params![table, state_id, RUNS_KEPT],
-        )?;
-        Ok(())
+        Ok(self.add_to_history(db, &publish.run, "REPLACE")?)
     }
 }
