@@ -114,7 +114,7 @@ fn completions_and_help_cover_every_command() {
             help.split_once("Example").is_some_and(|(_, example)| example.contains(&format!("engine {command}"))),
             "{help}"
         );
-        let flags = help.split([' ', '\n', '`']).filter(|word| word.starts_with("--") && *word != "--help");
+        let flags = help.split([' ', '\n', '`', '.']).filter(|word| word.starts_with("--") && *word != "--help");
         assert_mentions(&manual, &Vec::from_iter(flags.chain([format!("engine {command}").as_str()])));
     }
 }

@@ -28,7 +28,7 @@ fn starter() -> Project {
 fn snapshot(name: &str, text: &str) {
     let filters = vec![
         (r" +\d+\.\d\ds", " [time]"),
-        (r" +time", " time"),
+        (r" +time\b", " time"),
         (r" +\d+s ago", " [age]"),
         (r"202[6-9]-\d\d-\d\d \d\d:\d\d:\d\d|20[3-9]\d-\d\d-\d\d \d\d:\d\d:\d\d", "[now]"),
         (r"/\S*/out/", "[folder]/out/"),

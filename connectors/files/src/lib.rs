@@ -31,6 +31,7 @@ static KIND: Kind = Kind {
     addressing: Addressing::Paths,
     modes: &[Mode::Replace, Mode::Append],
     oddities: Oddities { nul_bytes: true, zero_dates: false, not_finite: true, mixed_types: false },
+    native_row: None,
     zoned_sessions: false,
     // The chunks in flight and their batches, and a page and a dictionary for each Parquet column.
     reader_memory: 16 << 20,

@@ -16,7 +16,7 @@ use crate::resources::Permits;
 
 /// Below this, more connections cost more than they gain.
 pub(crate) const BYTES_A_SPLIT: u64 = 8 << 20;
-const MOST_CHOSEN_SPLITS: usize = 8;
+pub(crate) const MOST_CHOSEN_SPLITS: usize = 8;
 
 pub(crate) fn claim(pass: &Pass<'_>, work: &Work) -> Claim {
     let (common, job, settings) = (work.common(), work.moving(), &pass.run.settings);

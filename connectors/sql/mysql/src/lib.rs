@@ -31,6 +31,7 @@ static KIND: Kind = Kind {
     addressing: Addressing::Tables,
     modes: &Mode::ALL,
     oddities: Oddities { nul_bytes: true, zero_dates: true, not_finite: false, mixed_types: false },
+    native_row: None,
     zoned_sessions: false,
     reader_memory: 4 << 20,
     loader_memory: 8 << 20,

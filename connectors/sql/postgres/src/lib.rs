@@ -25,6 +25,7 @@ const KIND: Kind = Kind {
     addressing: Addressing::Tables,
     modes: &Mode::ALL,
     oddities: Oddities { nul_bytes: false, zero_dates: false, not_finite: true, mixed_types: false },
+    native_row: Some(source::row_length),
     zoned_sessions: true,
     reader_memory: 3 << 20,
     loader_memory: 3 << 20,

@@ -33,6 +33,7 @@ static KIND: Kind = Kind {
     addressing: Addressing::Tables,
     modes: &Mode::ALL,
     oddities: Oddities { nul_bytes: true, zero_dates: false, not_finite: true, mixed_types: true },
+    native_row: None,
     zoned_sessions: false,
     reader_memory: 4 << 20,
     loader_memory: 24 << 20,

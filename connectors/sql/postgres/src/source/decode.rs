@@ -59,6 +59,15 @@ fn take<const N: usize>(bytes: &mut &[u8]) -> Option<[u8; N]> {
     Some(*first)
 }
 
+pub(crate) fn row_length(row: &[u8]) -> Option<usize> {
+    let mut rest = row;
+    for _ in 0..u16::from_be_bytes(take(&mut rest)?) {
+        let length = i32::from_be_bytes(take(&mut rest)?);
+        rest = rest.get(length.max(0) as usize..)?;
+    }
+    Some(row.len() - rest.len())
+}
+
 pub(super) fn decode(mut bytes: &[u8], rows: usize, wires: &[Wire], layout: &Arc<Layout>) -> Result<Batch> {
     let mut builder = BatchBuilder::new(layout, rows);
     while !bytes.is_empty() {

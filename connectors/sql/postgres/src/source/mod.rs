@@ -18,6 +18,7 @@ use engine_sql::{Dialect, joined, select};
 use crate::catalog::Table;
 use crate::dialect::{Pg, name, text};
 use crate::session::Session;
+pub(crate) use decode::row_length;
 
 const BEGIN: &str = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY";
 

@@ -46,7 +46,7 @@ pub(super) struct Total {
 }
 
 impl Total {
-    fn add(&mut self, hash: u64) {
+    pub fn add(&mut self, hash: u64) {
         (self.rows, self.sum) = (self.rows + 1, self.sum.wrapping_add(hash));
     }
 }

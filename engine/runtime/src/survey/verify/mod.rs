@@ -21,9 +21,9 @@ use crate::job::Pass;
 use crate::pump::both;
 use crate::relay::Rejects;
 use crate::{Settings, Status, design};
-use ledger::{Ledger, Side};
+use ledger::{Ledger, Side, Total};
 use sides::Sides;
-use sinks::{Digests, Sample, Samples, scratch_error};
+use sinks::{Digests, Sample, Samples, Sum, scratch_error};
 
 /// Of a row that has no key.
 const MOST_COLUMNS_SHOWN: usize = 12;
@@ -122,14 +122,29 @@ impl Verifier {
     /// Returns the first keys that differ.
     async fn count(self, pass: &Pass<'_>, job: &Job, sides: &mut Sides, out: &mut Verdict) -> Result<Keys> {
         let (ledger, unfit) = (Arc::new(Mutex::new(Ledger::new())), Rejects::sample(self.0));
-        let Sides { source, target, pending, digester, rules, not_its_own, .. } = sides;
+        let Sides { source, target, pending, digester, rules, native_row, not_its_own, .. } = sides;
         let sink = |side| Digests { side, digester: digester.clone(), ledger: ledger.clone() };
-        let ours = async {
-            source.read(pass, pending.clone(), &mut sink(Side::Pending), &Rejects::sample(0)).await?;
-            source.read(pass, source.steps.clone(), &mut sink(Side::Source), &unfit).await
-        };
-        let (ours, theirs) =
-            both(ours, target.read(pass, target.steps.clone(), &mut sink(Side::Target), &unfit)).await?;
+        source.read(pass, pending.clone(), &mut sink(Side::Pending), &Rejects::sample(0)).await?;
+        let is_current = ledger.lock().unwrap_or_else(PoisonError::into_inner).totals[Side::Pending as usize].rows == 0;
+        // Most copies are equal, and that shows without decoding a value.
+        if let Some(length) = native_row.filter(|_| is_current && not_its_own.is_none()) {
+            let [mut ours, mut theirs] = [(); 2].map(|()| Sum(length, Total::default()));
+            both(
+                source.read(pass, source.native_steps(), &mut ours, &unfit),
+                target.read(pass, target.native_steps(), &mut theirs, &unfit),
+            )
+            .await?;
+            if ours.1 == theirs.1 {
+                (out.source_rows, out.target_rows) = (ours.1.rows, theirs.1.rows);
+                return Ok(Keys::new());
+            }
+        }
+        let [mut ours, mut theirs] = [Side::Source, Side::Target].map(sink);
+        let (ours, theirs) = both(
+            source.read(pass, source.steps.clone(), &mut ours, &unfit),
+            target.read(pass, target.steps.clone(), &mut theirs, &unfit),
+        )
+        .await?;
         let ledger = std::mem::replace(&mut *ledger.lock().unwrap_or_else(PoisonError::into_inner), Ledger::new());
         let [source_rows, target_rows, pending] = ledger.totals.map(|total| total.rows);
         (out.source_rows, out.target_rows, out.pending, out.unfit) =

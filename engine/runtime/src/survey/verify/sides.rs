@@ -10,8 +10,9 @@ use engine_manifest::Job;
 
 use super::digest::{Digester, Form};
 use super::ledger::Rules;
+use super::sinks::RowLength;
 use crate::columns::{Columns, Origin};
-use crate::design::{self, BYTES_A_SPLIT, Design};
+use crate::design::{self, BYTES_A_SPLIT, Design, MOST_CHOSEN_SPLITS};
 use crate::executor::Executor;
 use crate::job::Pass;
 use crate::marks::{self, Plan, Whole, sample_marks};
@@ -39,8 +40,7 @@ impl Stream {
     ) -> Result<u64> {
         let Some(first) = steps.first() else { return Ok(0) };
         let (run, link) = (pass.run, &pass.run.project.links[&self.job.from.link].link);
-        // The other side has the other half of the cores.
-        let count = (self.bytes / BYTES_A_SPLIT).min(run.resources.cores as u64 / 2) as usize;
+        let count = (self.bytes / BYTES_A_SPLIT).min(run.resources.cores.min(MOST_CHOSEN_SPLITS) as u64) as usize;
         let mut lanes = run.resources.more_lanes(&self.job, count.saturating_sub(1), false, false);
         let wanted = Wanted { count: lanes.len() + 1, by: None, explicit: false, staged: false };
         let Splits { splits, snapshot } = if lanes.is_empty() {
@@ -62,6 +62,15 @@ impl Stream {
         Ok(done.sifted.set_aside)
     }
 
+    /// The same reads, undecoded.
+    pub fn native_steps(&self) -> Vec<Step> {
+        let mut steps = self.steps.clone();
+        for layout in steps.iter_mut().map(|step| Arc::make_mut(&mut step.read.layout)) {
+            (layout.native, layout.policy.set_aside) = (true, false);
+        }
+        steps
+    }
+
     pub async fn close(self) {
         self.source.close().await;
     }
@@ -74,6 +83,8 @@ pub(super) struct Sides {
     pub pending: Vec<Step>,
     pub digester: Arc<Digester>,
     pub rules: Rules,
+    /// Both sides can send the same bytes for the same row, and this finds where one ends.
+    pub native_row: Option<RowLength>,
     /// The columns that the target lacks.
     pub absent: Vec<String>,
     /// Why a row that only the target has is no difference.
@@ -88,7 +99,14 @@ fn is_time(ty: Type) -> bool {
 fn comparable(field: &Field, source: &Column, stored: &Column, in_files: bool) -> Field {
     let by_value = (field.ty == Type::Other && is_time(source.ty) && is_time(stored.ty))
         || (field.ty == Type::Bytes && stored.ty != Type::Bytes && in_files);
-    Field { ty: if by_value { Type::Any } else { field.ty }, nullable: true, ..field.clone() }
+    let is_number = matches!(stored.ty, Type::Int { .. } | Type::Decimal { .. } | Type::Numeric | Type::Float64);
+    let ty = match field.ty {
+        _ if by_value => Type::Any,
+        // The target itself makes a number of the text.
+        Type::Text { .. } if is_number => Type::Numeric,
+        ty => ty,
+    };
+    Field { ty, nullable: true, ..field.clone() }
 }
 
 /// The rows of the target that are the job's, and alive.
@@ -123,8 +141,8 @@ impl Sides {
             design::describe(pass, job, &found, source.as_mut(), &sample_marks(job, from, found.typed)).await?;
         let whole = Whole::new(job, from, source.as_mut(), (&shape, &columns), mark.as_ref(), notes).await?;
         let design = Design { job, found, shape, columns, plan: Plan::default(), mode: claim.mode };
-        let fields =
-            to.link.sketch(claim, &design.plain_load(pass, Literal::Null)?, Default::default()).await?.prepared.fields;
+        let Prepared { fields, native, .. } =
+            to.link.sketch(claim, &design.plain_load(pass, Literal::Null)?, Default::default()).await?.prepared;
         let Design { found, shape, columns, .. } = design;
 
         let relation = match &job.to.destination {
@@ -202,7 +220,10 @@ impl Sides {
         let mut reversed = Job { rate_limit: None, ..job.clone() };
         std::mem::swap(&mut reversed.from.link, &mut reversed.to.link);
         let step = Step { read: Read { selection, split: None, layout: layout.clone() }, sieve: None, recipe: None };
+        let is_plain =
+            chosen.iter().all(|at| matches!(columns.origins[*at], Origin::Source)) && whole.ranges.is_empty();
         Ok(Self {
+            native_row: from.kind.native_row.filter(|_| native && is_plain),
             pending: whole.pending.steps(&mapping, &Literal::Null)?,
             source: Stream {
                 job: lenient,

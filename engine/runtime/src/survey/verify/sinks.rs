@@ -1,20 +1,41 @@
-//! The two loaders that a side is read into: one for the digests of all rows, and one for the values of a few.
+//! The loaders that a side is read into: for one sum, for the digests of all rows, and for the values of a few.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use async_trait::async_trait;
 use engine_contract::handoff::Receiver;
-use engine_contract::{Error, Layout, Loader, Receipt, Result, cpu};
+use engine_contract::{Error, Layout, Loader, Payload, Receipt, Result, cpu};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::digest::Digester;
-use super::ledger::{Ledger, Side, entry};
+use super::ledger::{Ledger, Side, Total, entry};
 
 const MOST_ROWS_A_KEY: usize = 8;
 
 pub(super) fn scratch_error(error: impl std::fmt::Display) -> Error {
     Error::new(format!("cannot use a temporary file: {error}")).help("it takes 24 bytes a row of each side; set TMPDIR")
+}
+
+pub(super) type RowLength = fn(&[u8]) -> Option<usize>;
+
+/// Takes native rows.
+pub(super) struct Sum(pub RowLength, pub Total);
+
+#[async_trait]
+impl Loader for Sum {
+    async fn load(&mut self, _: &Arc<Layout>, input: &mut Receiver) -> Result<Receipt> {
+        let malformed = || Error::new("a source sent rows in another form than was asked for");
+        while let Some(parcel) = input.next().await? {
+            let Payload::Native(bytes) = &parcel.batch.payload else { return Err(malformed()) };
+            let mut rest = &bytes[..];
+            while !rest.is_empty() {
+                let row = (self.0)(rest).and_then(|length| rest.split_off(..length)).ok_or_else(malformed)?;
+                self.1.add(xxh3_64(row));
+            }
+        }
+        Ok(Receipt::default())
+    }
 }
 
 pub(super) struct Digests {
