@@ -88,7 +88,9 @@ def main() -> None:
     tools = ["floor", "engine", *options.peers]
     with open_lab() as lab:
         make_sources(lab, options.scale)
-        chosen = [work for work in works(lab) + changes(lab) + verifying(lab) if not options.only or work.name in options.only]
+        chosen = [
+            work for work in works(lab) + changes(lab) + verifying(lab) if not options.only or work.name in options.only
+        ]
         all_results = [(work, run_work(lab, work, tools, options.runs)) for work in chosen]
     print(tables(all_results, tools))
     if options.chart:

@@ -25,8 +25,8 @@ pub use batch::{Batch, BatchBuilder, Cells, Layout, Payload, Reject};
 pub use cpu::cpu;
 pub use error::{Error, ErrorKind, Notes, Result};
 pub use link::{
-    Addressing, Connector, ForeignKey, Kind, Link, LinkSpec, Listed, Mode, NulBytes, Oddities, Policy, RowSecurity,
-    ZeroDates,
+    Addressing, Connector, ForeignKey, Kind, Link, LinkSpec, Listed, Mode, NulBytes, Oddities, Policy, RowLength,
+    RowSecurity, ZeroDates,
 };
 pub use load::{Deletes, History, Incoming, Load, Order};
 pub use region::{Range, Region};

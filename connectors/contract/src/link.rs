@@ -30,9 +30,12 @@ pub struct Kind {
     /// The same for one loader.
     pub loader_memory: usize,
     pub oddities: Oddities,
-    /// The length of the first row of a native batch, if equal values are equal bytes in that form.
-    pub native_row: Option<fn(&[u8]) -> Option<usize>>,
+    /// Set if equal values are equal bytes in the native form.
+    pub native_row: Option<RowLength>,
 }
+
+/// Gives the length of the first row of a native batch.
+pub type RowLength = fn(&[u8]) -> Option<usize>;
 
 /// The values that its columns can hold, and those of other systems may not.
 #[derive(Debug, Clone, Copy)]

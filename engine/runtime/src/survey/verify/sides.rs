@@ -4,13 +4,12 @@ use std::sync::Arc;
 
 use engine_contract::{
     Bound, Claim, Column, Compare, Destination, Error, Field, Found, Layout, Limits, Literal, Loader, Mode, Policy,
-    Prepared, Read, Relation, Result, Selection, Source, Splits, Type, Wanted, names,
+    Prepared, Read, Relation, Result, RowLength, Selection, Source, Splits, Type, Wanted, names,
 };
 use engine_manifest::Job;
 
 use super::digest::{Digester, Form};
 use super::ledger::Rules;
-use super::sinks::RowLength;
 use crate::columns::{Columns, Origin};
 use crate::design::{self, BYTES_A_SPLIT, Design, MOST_CHOSEN_SPLITS};
 use crate::executor::Executor;

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use async_trait::async_trait;
 use engine_contract::handoff::Receiver;
-use engine_contract::{Error, Layout, Loader, Payload, Receipt, Result, cpu};
+use engine_contract::{Error, Layout, Loader, Payload, Receipt, Result, RowLength, cpu};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::digest::Digester;
@@ -16,8 +16,6 @@ const MOST_ROWS_A_KEY: usize = 8;
 pub(super) fn scratch_error(error: impl std::fmt::Display) -> Error {
     Error::new(format!("cannot use a temporary file: {error}")).help("it takes 24 bytes a row of each side; set TMPDIR")
 }
-
-pub(super) type RowLength = fn(&[u8]) -> Option<usize>;
 
 /// Takes native rows.
 pub(super) struct Sum(pub RowLength, pub Total);
