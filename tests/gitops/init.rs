@@ -44,7 +44,7 @@ fn it_drafts_jobs_from_a_database(kind: Kind) {
     let (db, project) = (Db::new(kind), Project::default());
     let odd = db.quote("Odd: << 1 >>.x");
     db.sql(&dialect(&db, &format!(
-        "create table orders (id int primary key, created_at STAMP, updated_at STAMP); insert into orders values (1, NOW, NOW);
+        "create table orders (id int primary key, password_updated_at STAMP, updated_at STAMP); insert into orders values (1, NOW, NOW);
          create table {odd} (v int); insert into {odd} values (7); create view v as select * from orders"
     )));
     db.reader();

@@ -1,13 +1,16 @@
 //! Reviewing a change before it runs, proving the result after, and all that the terminal shows.
 
+mod deferral;
 mod init;
 mod looking;
 mod monitoring;
 mod plan;
 mod repository;
+mod secrets;
 mod state;
 mod terminal;
 mod verify;
+mod verify_edges;
 
 use crate::support::{Outcome, Project};
 

@@ -110,7 +110,56 @@ fn it_counts_the_windows_that_are_due(kind: Kind) {
     assert_eq!([&plan["estimated_rows"], &pair.project.apply().succeeded()["windows"]], [1, 3]);
 }
 
-on!(it_writes_nothing_and_its_ddl_is_what_apply_runs, it_finds_what_is_missing, it_counts_the_windows_that_are_due);
+fn it_foresees_failures_of_the_load(kind: Kind) {
+    let pair = Pair::new(kind, "create table t (id int primary key)");
+    pair.prepare("create table t (id int primary key, needed int not null, given int not null default 0)");
+    pair.project.job("table: t", "table: t, mode: upsert, deletes: delete");
+    let plan = planned(&pair, 0);
+    warns(&plan, &["`needed` is NOT NULL"]);
+    warns(&plan, &["the source is empty"]);
+    assert!(!plan["warnings"].to_string().contains("given"));
+    pair.project.job("table: t", "table: u, mode: replace, add_columns: { z: hello }, types: { z: integer }");
+    engine(&pair.project, "plan", &[]).failed(&["hello"]);
+}
+
+on!(
+    it_writes_nothing_and_its_ddl_is_what_apply_runs,
+    it_finds_what_is_missing,
+    it_counts_the_windows_that_are_due,
+    it_foresees_failures_of_the_load
+);
+
+#[test]
+fn it_refuses_what_postgres_cannot_write() {
+    let pair = Pair::new(Kind::Postgres, "create table t (id int)");
+    pair.prepare("create sequence counter; create view fixed as select 1 as id");
+    for (to, why) in [("counter", "a sequence"), ("fixed", "cannot be written"), ("u, rename: { id: xmin }", "`xmin`")]
+    {
+        pair.project.job("table: t", &format!("table: {to}, mode: append"));
+        engine(&pair.project, "plan", &[]).failed(&[why]);
+    }
+}
+
+#[test]
+fn a_query_leaves_no_large_object() {
+    let pair = Pair::new(Kind::Postgres, "select 1");
+    pair.project.job("query: select lo_create(0)::int as id", "table: t, mode: replace");
+    engine(&pair.project, "preview", &[]);
+    engine(&pair.project, "plan", &[]);
+    assert_eq!(pair.source.sql("select count(*) from pg_largeobject_metadata"), "0");
+}
+
+#[test]
+fn it_names_the_values_that_only_postgres_has() {
+    let pair = Pair::between(Kind::Postgres, Kind::Sqlite, "create table t (f float8, n numeric(9,2), d date, t time)");
+    pair.project.job("table: t", "table: t, mode: replace");
+    assert_eq!(planned(&pair, 3)["columns"][0]["risks"], json!(["fails on NaN"]));
+    pair.project.links(&format!("url: {:?}", pair.source.url()), "url: file:lake");
+    pair.project.job("table: t, exclude_columns: f", "path: t.parquet, mode: replace");
+    for (column, risk) in planned(&pair, 3)["columns"].as_array().unwrap().iter().zip(["NaN", "its range", "24:00"]) {
+        assert_mentions(&column["risks"].to_string(), &[risk]);
+    }
+}
 
 fn it_works_with_accounts_that_may_only_read(kind: Kind) {
     let pair = Pair::new(kind, TABLE);
@@ -134,7 +183,25 @@ fn it_works_with_accounts_that_may_only_read(kind: Kind) {
     engine(&pair.project, "plan", &[]).failed(&["denied"]);
 }
 
-on!(servers { it_works_with_accounts_that_may_only_read });
+fn a_column_that_may_not_be_read_is_not_dropped(kind: Kind) {
+    let pair = Pair::new(kind, TABLE);
+    pair.project.links(&pair.source.reader(), &format!("url: {:?}", pair.target.url()));
+    pair.project.job("table: t", "table: t, mode: replace").apply().succeeded();
+    let name = &pair.source.name;
+    pair.write(&match kind {
+        Kind::Postgres => format!("revoke select on t from {name}; grant select (id, name) on t to {name}"),
+        _ => format!(
+            "revoke select on {name}.* from {name}@'127.0.0.1'; grant select (id, name) on t to {name}@'127.0.0.1'"
+        ),
+    });
+    for command in ["plan", "apply"] {
+        engine(&pair.project, command, &[]).failed(&["denied"]);
+    }
+    pair.mirrors("t", "id total");
+    pair.project.job("table: t, columns: [id, name]", "table: u, mode: replace").apply().succeeded();
+}
+
+on!(servers { it_works_with_accounts_that_may_only_read, a_column_that_may_not_be_read_is_not_dropped });
 
 #[test]
 fn it_names_risks_and_the_promises_that_cannot_be_kept() {

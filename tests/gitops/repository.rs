@@ -113,6 +113,35 @@ jobs:
 }
 
 #[test]
+fn order_types_and_spaces_count_where_they_matter() {
+    let project = Project::default();
+    let jobs = r#"vars: { pad: "a", n: 1 }
+links: { db: { url: 'sqlite:one.db' }, lake: { url: 'file:lake' } }
+jobs:
+  job:
+    from: { link: db, tables: ["*"], where: v = << vars.pad >> and n = << vars.n >> }
+    to: { link: lake, path: << table >>.csv, mode: replace, csv: { delimiter: "\t" }, add_columns: { none: null, q: 2 } }
+    overrides: { s: { retries: 1 }, "*": { retries: 2 } }"#;
+    project.write("jobs.yaml", jobs);
+    commit(&project);
+    for (old, new, changed) in [
+        (r#"s: { retries: 1 }, "*": { retries: 2 }"#, r#""*": { retries: 2 }, s: { retries: 1 }"#, 1),
+        (r"\t", " ", 1),
+        (r#""a""#, r#""a ""#, 1),
+        ("n: 1", "n: '1'", 1),
+        ("vars.pad", "vars.pad | ident", 1),
+        ("<< vars.pad >>", "a", 1),
+        ("none: null, ", "", 1),
+        ("q: 2", "q: '2'", 1),
+        ("where: v = << vars.pad >> and n = << vars.n >>", "where: ' v = <<vars.pad>> and n = <<vars.n>> '", 0),
+    ] {
+        project.write("jobs.yaml", &jobs.replace(old, new));
+        let graph = engine(&project, "graph", &["--changed-since", "HEAD"]).expect(0).json();
+        assert_eq!(graph["jobs"].as_array().unwrap().len(), changed, "{old} to {new}");
+    }
+}
+
+#[test]
 fn an_environment_lies_over_the_shared_vars_and_links() {
     let (project, prod) = (Project::default(), Db::new(Kind::Sqlite));
     project.write(

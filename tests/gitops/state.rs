@@ -114,6 +114,9 @@ fn windows_are_missing_until_they_are_done(kind: Kind) {
     pair.project.start(&["apply", ".", "--run-id", "a"], &[("ENGINE_FAULT", "SweepStart:kill")]).wait().expect(137);
     assert_eq!(pair.project.apply_with(&["--run-id", "a"]).succeeded()["windows"], 2);
     assert_eq!((missing("status", &[]), runs(&pair).len()), (json!(0), 1));
+    let set = |value: &str| engine(&pair.project, "state", &["--select", "copy", "--set", value]);
+    assert_mentions(&set(&format!("{} 10:00", days_ago(1))).expect(2).stderr, &["job `copy`"]);
+    assert_mentions(&set(&days_ago(-9)).expect(0).stderr, &["yet to end"]);
     assert_eq!(missing("state", &["--select", "copy", "--set", &days_ago(1)]), 1);
     assert_eq!(missing("state", &["--select", "copy", "--reset"]), 3);
     pair.project.apply().succeeded();

@@ -6,7 +6,7 @@ use super::engine;
 use crate::support::{Kind, Pair, assert_mentions, days_ago, warns};
 
 #[track_caller]
-fn equal(pair: &Pair) -> Value {
+pub fn equal(pair: &Pair) -> Value {
     let verdict = engine(&pair.project, "verify", &[]).succeeded();
     assert_eq!(verdict["equal"], true);
     verdict
@@ -14,7 +14,7 @@ fn equal(pair: &Pair) -> Value {
 
 /// Each difference as its kind, its key and its columns.
 #[track_caller]
-fn differences(pair: &Pair) -> Vec<String> {
+pub fn differences(pair: &Pair) -> Vec<String> {
     let verdict = engine(&pair.project, "verify", &[]).expect(1).json()["jobs"][0].clone();
     assert_eq!(verdict["error"], Value::Null);
     let each = verdict["differences"].as_array().unwrap().iter().map(|found| {

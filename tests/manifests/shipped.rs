@@ -27,7 +27,7 @@ fn the_demo_runs_twice() {
     let project = copy_of(&[("manifests", "manifests/"), ("manifests/data", "manifests/data/")]);
     for (name, new_orders) in [("first_demo_run", 6), ("second_demo_run", 0)] {
         let outcome = project.run(&["apply", "manifests/"]);
-        insta::with_settings!({ filters => vec![(r" +\d+\.\d\ds", " [time]")] }, {
+        insta::with_settings!({ filters => vec![(r" +\d+\.\d\ds", " [time]"), (r" +time\b", " time")] }, {
             insta::assert_snapshot!(name, outcome.expect(0).stdout);
         });
         assert!(

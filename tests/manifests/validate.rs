@@ -74,7 +74,7 @@ fn broken_files_are_refused_with_their_position() {
         ("a.yaml", "vars:\n  a: << vars.b >>\n  b: << vars.a >>", &["a.yaml:2:3", "itself"]),
         ("a.yaml", "vars:\n  a: << 'x' * 99999999 >>", &["a.yaml:2:6", "cannot evaluate"]),
         ("a.yaml", "- jobs", &["a.yaml:1:1", "a list"]),
-        ("a.yaml", "environments: {}", &["unknown key `environments`"]),
+        ("a.yaml", "enviroments: {}", &["did you mean `environments`?"]),
         ("a.yaml", &bomb, &["aliases"]),
         ("a.yaml", &wide, &["aliases"]),
         ("a.yaml", "vars: &a { b: *a }", &["nests too deeply"]),

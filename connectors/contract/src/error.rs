@@ -17,6 +17,8 @@ pub enum ErrorKind {
     Refused,
     /// A row cannot be removed while another table points to it.
     Referenced,
+    /// A pattern or a name in `from.tables` finds no table.
+    Unmatched,
     /// The stored mark was made for other settings of the job.
     StaleMark,
     /// The run was overtaken, interrupted or timed out, or its commit is in doubt. It must not try again.

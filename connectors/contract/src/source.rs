@@ -71,6 +71,8 @@ impl Compare {
 pub struct Shape {
     /// Every column, in order.
     pub columns: Vec<Column>,
+    /// The relation has more, which the account may not read.
+    pub hides_columns: bool,
     /// The primary key, if there is one that the source enforces over all the rows that it will deliver.
     pub key: Vec<String>,
     /// A column whose highest value is given out again after a delete, as SQLite's rowid is.

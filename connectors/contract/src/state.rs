@@ -33,6 +33,8 @@ pub struct Found {
 pub struct Outline {
     pub columns: Vec<String>,
     pub primary_key: Vec<String>,
+    /// Those that are NOT NULL and have no default.
+    pub required: Vec<String>,
 }
 
 #[derive(Debug, Default)]

@@ -194,6 +194,8 @@ pub struct Limits {
     /// The least and the greatest: integers as they are, dates in days, the other times in microseconds. An interval
     /// with a range has no months, and its days become 24 hours each.
     pub range: Option<(i64, i64)>,
+    /// An integer that stands for a boolean too, so that `true` and `false` as text are 1 and 0.
+    pub truth: bool,
     pub no_nul: bool,
     /// The target would drop trailing spaces.
     pub no_trailing_space: bool,

@@ -2,7 +2,7 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use engine_contract::file_options::{Compression, CsvOptions, FileSpec, Format};
+use engine_contract::file_options::{Compression, CsvOptions, EmptyRows, FileSpec, Format};
 use engine_contract::{Error, Mode, Result};
 use serde::{Deserialize, Serialize};
 
@@ -56,7 +56,8 @@ impl Codec {
             return Err(Error::new("CSV has no `snappy` compression")
                 .help(format!("set `{side}.compression` to `gzip`, `zstd` or `none`")));
         }
-        if format == Format::Parquet && spec.csv.is_some() {
+        let of_parquet = CsvOptions { empty_rows: Some(EmptyRows::Keep), ..CsvOptions::default() };
+        if format == Format::Parquet && spec.csv.as_ref().is_some_and(|csv| *csv != of_parquet) {
             return Err(Error::new("`csv` settings do not apply to Parquet").help(format!("remove `{side}.csv`")));
         }
         let mut csv = spec.csv.clone().unwrap_or_default();

@@ -110,8 +110,8 @@ pub enum Command {
         #[command(flatten)]
         run: Run,
         /// The most runs to show for a job
-        #[arg(long, value_name = "N", default_value_t = 20)]
-        limit: usize,
+        #[arg(long, value_name = "N", default_value_t = 20, value_parser = clap::value_parser!(u32).range(1..))]
+        limit: u32,
     },
     /// Show, set or reset marks
     #[command(after_help = "Examples:\n  engine state manifests/ --select orders --set '2024-03-05 09:00'\n  \

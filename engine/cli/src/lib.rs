@@ -58,7 +58,7 @@ fn dispatch(command: Command, session: &mut Session<'_>) -> Result<Outcome, Refu
         }
         Command::Verify { run, limit } => session.verify(&run, limit.into()),
         Command::Status { run, max_age } => session.status(&run, max_age),
-        Command::History { run, limit } => session.history(&run, limit),
+        Command::History { run, limit } => session.history(&run, limit as usize),
         Command::State { run, set, reset } => session.state(&run, (reset || set.is_some()).then_some(set)),
         Command::Graph { manifests, format } => session.graph(&manifests, format),
         Command::Preview { run, limit } => session.preview(&run, limit),

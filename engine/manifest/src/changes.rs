@@ -12,7 +12,7 @@ use engine_contract::Connector;
 use crate::compile::compile;
 use crate::declared::Declared;
 use crate::diagnostic::{Fault, File};
-use crate::template::{Piece, Scope, pieces, root, used_names};
+use crate::template::{Piece, Scope, pieces, root, sql_part, used_names};
 use crate::tree::{Data, Node};
 use crate::{Options, Purpose, link, parse, url};
 
@@ -29,40 +29,53 @@ impl Speller {
         let open = Vec::from_iter(declared.vars.iter().filter(|var| scope.failed.contains_key(&var.key)));
         // Each round follows a chain of vars one step further.
         for _ in 0..open.len().min(crate::vars::ROUNDS) {
-            speller.vars = open.iter().map(|var| (var.key.clone(), digest(&speller.node(&var.value, scope)))).collect();
+            speller.vars = open
+                .iter()
+                .map(|var| (var.key.clone(), digest(&speller.node(&var.value, Part::Values, scope))))
+                .collect();
         }
         for entry in &declared.links {
             let written = entry.value.entry("url").and_then(|url| url.value.scalar()).unwrap_or_default();
             let is_relative = url::scheme(written).is_some() && !written.contains(":/");
             let base = is_relative.then(|| link::folder_of(&entry.value, "url", files));
-            speller.links.insert(entry.key.clone(), format!("{} {base:?}", speller.node(&entry.value, scope)));
+            speller
+                .links
+                .insert(entry.key.clone(), format!("{} {base:?}", speller.node(&entry.value, Part::Plain, scope)));
         }
         speller
     }
 
     pub fn job(&self, node: &Node, scope: &Scope, links: &[String]) -> String {
-        format!("{} {:?}", self.node(node, scope), Vec::from_iter(links.iter().map(|link| self.links.get(link))))
+        format!(
+            "{} {:?}",
+            self.node(node, Part::Plain, scope),
+            Vec::from_iter(links.iter().map(|link| self.links.get(link)))
+        )
     }
 
-    fn node(&self, node: &Node, scope: &Scope) -> String {
-        match &node.data {
-            Data::Text(text) => {
+    fn node(&self, node: &Node, part: Part, scope: &Scope) -> String {
+        spell(node, part, &|node, part| match (&node.data, part) {
+            (Data::Text(text), Part::Sql) => format!("{:?}", self.text(text.trim(), scope)),
+            (Data::Text(text), Part::Values) => format!("{:?}", self.text(text, scope)),
+            (Data::Text(text), _) => {
                 match crate::vars::render(text, scope).and_then(|value| crate::vars::to_node(&value, node.place)) {
-                    Ok(rendered) => spell(&rendered, &|node| format!("{:?}", node.scalar().map(str::trim))),
-                    Err(_) => format!("{:?}", self.text(text.trim(), scope)),
+                    Ok(rendered) => spell(&rendered, part, &|node, _| format!("{:?}", node.scalar())),
+                    Err(_) => format!("{:?}", self.text(text, scope)),
                 }
             }
-            _ if node.scalar().is_some() => format!("{:?}", node.scalar()),
-            _ => spell(node, &|inner| self.node(inner, scope)),
-        }
+            (data, Part::Values) => format!("{data:?}"),
+            _ => format!("{:?}", node.scalar()),
+        })
     }
 
-    /// For a text with an expression that has no value yet.
+    /// With each expression's value and type, or else with what it depends on.
     fn text(&self, text: &str, scope: &Scope) -> String {
         let piece = |piece: Piece<'_>| match piece {
             Piece::Text(text) => text.to_owned(),
-            Piece::Expression(expression) => {
-                scope.evaluate(expression, None).map(|value| value.to_string()).unwrap_or_else(|_| {
+            Piece::Expression(expression) => scope
+                .evaluate(expression, None)
+                .map(|value| format!("<<{:?}>>", sql_part(&value)))
+                .unwrap_or_else(|_| {
                     let mut used = Vec::from_iter(used_names(expression).unwrap_or_default());
                     used.sort();
                     let vars = used.iter().filter_map(|name| name.strip_prefix("vars.").map(root));
@@ -70,11 +83,10 @@ impl Speller {
                         self.vars
                             .get(var)
                             .cloned()
-                            .unwrap_or_else(|| scope.vars.get_attr(var).unwrap_or_default().to_string())
+                            .unwrap_or_else(|| format!("{:?}", scope.vars.get_attr(var).unwrap_or_default()))
                     });
-                    format!("<<{} {:?}>>", String::from_iter(expression.split_whitespace()), Vec::from_iter(values))
-                })
-            }
+                    format!("<<{} {:?}>>", expression, Vec::from_iter(values))
+                }),
         };
         pieces(text).map_or(text.into(), |pieces| pieces.into_iter().map(piece).collect())
     }
@@ -84,20 +96,45 @@ fn digest(text: &str) -> String {
     engine_contract::names::stable_hash(&[text]).to_string()
 }
 
+/// What counts in a part of the settings, beside its text.
+#[derive(Clone, Copy, PartialEq)]
+enum Part {
+    Plain,
+    /// Not the white space around it.
+    Sql,
+    /// Types, and keys whose value is null.
+    Values,
+    /// The order of keys.
+    Ordered,
+}
+
 /// `scalar` spells what is neither a list nor a map. A list of one is its item, and a key with no value is no key.
-fn spell(node: &Node, scalar: &dyn Fn(&Node) -> String) -> String {
+fn spell(node: &Node, part: Part, scalar: &dyn Fn(&Node, Part) -> String) -> String {
+    let under = |key: &str| match (part, key) {
+        (Part::Values, _) | (_, "add_columns" | "scope") => Part::Values,
+        (_, "sql" | "query" | "where") => Part::Sql,
+        (_, "overrides") => Part::Ordered,
+        _ => Part::Plain,
+    };
     match &node.data {
         Data::Null => "null".into(),
-        Data::List(items) if items.len() == 1 => spell(&items[0], scalar),
-        Data::List(items) => format!("[{}]", Vec::from_iter(items.iter().map(|item| spell(item, scalar))).join(",")),
+        Data::List(items) if items.len() == 1 => spell(&items[0], part, scalar),
+        Data::List(items) => {
+            format!("[{}]", Vec::from_iter(items.iter().map(|item| spell(item, part, scalar))).join(","))
+        }
         Data::Map(entries) => {
-            let given = entries.iter().filter(|entry| !entry.value.is_null() && entry.key != "for_each");
-            let mut pairs =
-                Vec::from_iter(given.map(|entry| format!("{:?}:{}", entry.key, spell(&entry.value, scalar))));
-            pairs.sort();
+            let given = entries
+                .iter()
+                .filter(|entry| part == Part::Values || (!entry.value.is_null() && entry.key != "for_each"));
+            let pairs =
+                given.map(|entry| format!("{:?}:{}", entry.key, spell(&entry.value, under(&entry.key), scalar)));
+            let mut pairs = Vec::from_iter(pairs);
+            if part != Part::Ordered {
+                pairs.sort();
+            }
             format!("{{{}}}", pairs.join(","))
         }
-        _ => scalar(node),
+        _ => scalar(node, part),
     }
 }
 

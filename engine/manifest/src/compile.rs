@@ -11,6 +11,7 @@ use crate::declared::Declared;
 use crate::diagnostic::{Fault, File};
 use crate::expand::{Checked, Context, expand};
 use crate::resolve::Links;
+use crate::secrets::Private;
 use crate::spec::{self, JobKeys};
 use crate::template::Scope;
 use crate::{Graph, Options, Purpose, changes, link, parse, rivals, select, vars};
@@ -23,6 +24,7 @@ pub(crate) struct Compiled {
     pub graph: Graph,
     pub context: Arc<Context>,
     pub secrets: Vec<Secret>,
+    pub private: Private,
     /// By link: faults only if it is going to be used.
     pub unset: HashMap<String, Vec<Fault>>,
     pub environments: Vec<String>,
@@ -44,7 +46,12 @@ pub(crate) fn compile(
     options.env.iter().for_each(|name| declared.enter(name, faults));
 
     let read_env = options.purpose != Purpose::Validate;
-    let mut scope = Scope { read_env, run_id: options.run_id.clone(), ..Scope::default() };
+    let mut scope = Scope { run_id: options.run_id.clone(), ..Scope::default() };
+    if read_env {
+        // The vars that need the environment are those that fail without it.
+        vars::resolve(&declared.vars, &options.vars, files, &mut scope, &mut Vec::new());
+        (scope.private_vars, scope.read_env) = (scope.failed.clone(), true);
+    }
     vars::resolve(&declared.vars, &options.vars, files, &mut scope, faults);
     let (links, unset) = resolve_links(&declared, files, &schema, &scope, connectors, faults);
     let speller = spells.then(|| changes::Speller::new(&declared, files, &scope));
@@ -57,7 +64,7 @@ pub(crate) fn compile(
     let graph = connect(&jobs, all_parsed, faults);
     rivals::refuse(&jobs, &graph, faults);
     let environments = declared.environments.iter().map(|entry| entry.key.clone()).collect();
-    Compiled { jobs, graph, context, secrets, unset, environments }
+    Compiled { jobs, graph, context, secrets, private: scope.private, unset, environments }
 }
 
 fn resolve_links(

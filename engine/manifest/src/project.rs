@@ -4,16 +4,13 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::Path;
 use std::sync::Arc;
 
-use engine_contract::{Addressing, Connector, Secret, names};
+use engine_contract::{Addressing, Connector, names};
 
 use crate::compile::{Compiled, compile};
 use crate::diagnostic::{self, Fault, File, Lines};
 use crate::expand::Checked;
 use crate::resolve::Links;
-use crate::{Backfill, Diagnostic, Graph, OpenLink, Work, changes, parse, roles, select};
-
-/// No message is built from a password, so masking is a second guard. Masking a very short one would garble the text.
-const SHORTEST_MASKED: usize = 6;
+use crate::{Backfill, Diagnostic, Graph, OpenLink, Secrets, Work, changes, parse, roles, select};
 
 /// A variable of the environment is needed only for the links that are connected to.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -78,26 +75,6 @@ pub struct Listing {
     pub line: usize,
 }
 
-#[derive(Default, Clone)]
-pub struct Secrets {
-    known: Vec<Secret>,
-    /// The values of the variables that the manifests use, any of which may be one.
-    of_environment: Vec<Secret>,
-}
-
-impl Secrets {
-    pub fn mask(&self, text: &str) -> String {
-        let long = self.known.iter().map(Secret::expose).filter(|secret| secret.len() >= SHORTEST_MASKED);
-        long.fold(text.into(), |text: String, secret| text.replace(secret, "***"))
-    }
-
-    /// Whether a value in SQL may have come from the environment.
-    pub fn is_private(&self, value: &str) -> bool {
-        let holds = |secret: &str| value == secret || (secret.len() >= SHORTEST_MASKED && value.contains(secret));
-        self.of_environment.iter().map(Secret::expose).any(holds)
-    }
-}
-
 impl Project {
     pub fn declares(&self, state_id: &str) -> bool {
         let of_pattern = |(dot, _)| self.state_ids.get(&state_id[..dot]) == Some(&true);
@@ -127,7 +104,7 @@ pub fn load(root: &Path, options: &Options, connectors: &[Arc<dyn Connector>]) -
             faults.append(&mut found);
         }
     }
-    let Compiled { mut jobs, graph, context, secrets, mut unset, .. } = compiled;
+    let Compiled { mut jobs, graph, context, secrets, private, mut unset, .. } = compiled;
 
     let mut chosen = select::choose(&options.select, &options.exclude, &mut jobs, &graph, &mut faults);
     if let Some(revision) = options.changed_since.as_ref().filter(|_| faults.is_empty()) {
@@ -182,7 +159,7 @@ pub fn load(root: &Path, options: &Options, connectors: &[Arc<dyn Connector>]) -
             .filter_map(|name| Some((name.clone(), context.links.get(&name)?.open.clone()?)))
             .collect(),
         outline,
-        secrets: Secrets { known: secrets, of_environment: if connects { variables(&files) } else { Vec::new() } },
+        secrets: Secrets { known: secrets, private },
     })
 }
 
@@ -218,21 +195,4 @@ fn outline(jobs: &[Checked], chosen: &[bool], graph: &Graph, files: &[File]) -> 
     };
     let listed = jobs.iter().zip(chosen).filter(|(_, chosen)| **chosen).map(|(job, _)| listing(job));
     Outline { jobs: listed.collect(), graph: graph.keep(chosen) }
-}
-
-/// The value of each variable whose name follows an `env` in the files.
-fn variables(files: &[File]) -> Vec<Secret> {
-    let after = files.iter().flat_map(|file| file.text.split("env").skip(1));
-    let names = after.filter_map(|rest| {
-        rest.trim_start_matches(['.', '[', '"', '\''])
-            .split(|letter: char| !letter.is_alphanumeric() && letter != '_')
-            .next()
-    });
-    let names: BTreeSet<&str> = names.filter(|name| !name.is_empty()).collect();
-    names
-        .into_iter()
-        .filter_map(|name| std::env::var(name).ok())
-        .filter(|value| !value.is_empty())
-        .map(Secret::new)
-        .collect()
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use crate::diagnostic::Fault;
 use crate::expand::Checked;
 use crate::resolve::Links;
-use crate::{Backfill, Graph, Role, Work, backfill};
+use crate::{Backfill, Graph, Role, Work, backfill, window_edge};
 
 const NO_RANGE: &str = "select a job with `window` or `from.cursor`; `engine apply --full-refresh` loads any job again";
 
@@ -63,6 +63,10 @@ pub(crate) fn plan_marks(
 ) {
     for (job, chosen) in checked.iter_mut().zip(&mut *chosen) {
         *chosen &= job.work.as_ref().is_none_or(|work| matches!(work, Work::Tables(_)) || work.has_mark());
+        let window = job.work.as_ref().and_then(|work| work.common().window.as_ref()).filter(|_| *chosen);
+        if let Some(Err((why, help))) = value.zip(window).map(|(value, window)| window_edge(value, window)) {
+            faults.push(Fault::general(format!("job `{}`: {why}", job.name), help));
+        }
         job.work = job.work.take().map(|work| backfill::cast(work, Role::Mark(value.cloned())));
     }
     if !chosen.contains(&true) {

@@ -44,6 +44,9 @@ impl SqlTemplate {
             let uses = |wanted: &str| used.iter().any(|name| root(name) == wanted);
             let part = scope.evaluate(expression, Some(&sample)).and_then(|value| sql_part(&value));
             let part = part.map_err(|failure| failures.push(failure)).unwrap_or(SqlPart::Value(Literal::Null));
+            if used.iter().any(|name| scope.is_private(name)) {
+                scope.private.add(&part);
+            }
             slots.push(match ["last_run", "this_run", "window", "run_id", "job"].into_iter().any(uses) {
                 true => Slot::Late {
                     expression: expression.into(),
@@ -84,6 +87,12 @@ impl SqlTemplate {
             SqlPart::List(_) => Err(Error::new("a column's value cannot be a list").help("pick one item, or `| join`")),
         };
         parts.into_iter().map(text).collect::<Result<_, _>>().map(Literal::Text)
+    }
+
+    /// Whether it gives another value in each run.
+    pub fn varies_by_run(&self) -> bool {
+        let has_id = |slot: &Slot| matches!(slot, Slot::Late { expression, .. } if expression.contains("run_id"));
+        self.uses_last_run() || self.uses_this_run() || self.slots.iter().any(has_id)
     }
 
     pub fn uses_window(&self) -> bool {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use engine_contract::{Error, Listed, Result, TableName, names};
+use engine_contract::{Error, ErrorKind, Listed, Result, TableName, names};
 use wildmatch::WildMatch;
 
 use crate::diagnostic::Fault;
@@ -110,7 +110,7 @@ impl Pattern {
     }
 
     /// A wildcard matches no view and no partition, since their rows would come twice.
-    fn includes(&self, table: &Listed) -> bool {
+    pub fn includes(&self, table: &Listed) -> bool {
         let named =
             |pattern: &String| matches(pattern, table, false) && !(table.derived && pattern.contains(['*', '?']));
         let excluded = self
@@ -132,14 +132,16 @@ impl Pattern {
                     pattern,
                     known.iter().map(String::as_str).chain(tables.iter().map(|table| &*table.name)),
                 );
-                return Err(
-                    Error::new(format!("`from.tables` names `{pattern}`, and there is no such table")).help(help)
-                );
+                return Err(Error::of(
+                    ErrorKind::Unmatched,
+                    format!("`from.tables` names `{pattern}`, and there is no such table"),
+                )
+                .help(help));
             }
         }
         tables.retain(|table| self.includes(table));
         if tables.is_empty() {
-            return Err(Error::new("`from.tables` matches no table")
+            return Err(Error::of(ErrorKind::Unmatched, "`from.tables` matches no table")
                 .help("check the patterns, whose capitals count, and the account's grants"));
         }
         let unmet = |entry: &&Entry| {

@@ -8,6 +8,8 @@ use engine_contract::{Literal, SqlPart, names};
 use minijinja::value::{Object, ObjectRepr, ValueKind};
 use minijinja::{Environment, UndefinedBehavior, Value};
 
+use crate::secrets::Private;
+
 const LONGEST_EXPRESSION: usize = 2000;
 pub(crate) const LONGEST_RESULT: usize = 4 << 20;
 pub(crate) const MOST_ITEMS: usize = 100_000;
@@ -114,6 +116,9 @@ pub(crate) struct Scope {
     /// Vars that are declared but have no value.
     pub failed: Arc<BTreeMap<String, Failure>>,
     pub read_env: bool,
+    /// The vars whose values come from the environment.
+    pub private_vars: Arc<BTreeMap<String, Failure>>,
+    pub private: Private,
     pub run_id: String,
     /// Those of `job`, `item`, `schema` and `table` that have a value here.
     pub own: BTreeMap<&'static str, Value>,
@@ -168,6 +173,15 @@ impl Scope {
     pub fn with(mut self, name: &'static str, value: impl Into<Value>) -> Self {
         self.own.insert(name, value.into());
         self
+    }
+
+    /// Whether an expression with this name in it draws on the environment.
+    pub fn is_private(&self, name: &str) -> bool {
+        match (root(name), name.split('.').nth(1)) {
+            ("vars", Some(var)) => self.private_vars.contains_key(var),
+            ("vars", None) => !self.private_vars.is_empty(),
+            (root, _) => root == "env",
+        }
     }
 
     pub fn evaluate(&self, expression: &str, marks: Option<&Marks>) -> Result<Value, Failure> {

@@ -145,6 +145,10 @@ impl Columns {
     fn read(&mut self, job: &Job, shape: &Shape) -> Result<()> {
         let mut moving: Vec<&Column> = match &job.from.columns {
             Some(chosen) => chosen.iter().map(|name| of_source(shape, "from.columns", name)).collect::<Result<_>>()?,
+            None if shape.hides_columns => {
+                return Err(Error::new("the account is denied some of the source's columns")
+                    .help("grant it SELECT on the whole table, or name the columns to read in `from.columns`"));
+            }
             None => shape.columns.iter().collect(),
         };
         for name in &job.from.exclude_columns {

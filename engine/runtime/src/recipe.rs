@@ -44,6 +44,12 @@ impl Recipe {
         Ok(made)
     }
 
+    /// Fails on a constant that its column cannot hold.
+    pub fn check_constants(&self) -> Result<()> {
+        let mut constants = (0..self.makers.len()).filter(|field| matches!(self.makers[*field], Maker::Constant(_)));
+        constants.try_for_each(|field| self.make(field, 1, &[], None).map(drop))
+    }
+
     fn make(&self, field: usize, rows: usize, cells: &[Cells<'_>], key: Option<&Secret>) -> Result<Batch> {
         let mut layout = self.out.only(&[field]);
         layout.policy.set_aside = false;

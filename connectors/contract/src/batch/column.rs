@@ -120,7 +120,10 @@ impl ColumnBuilder {
         let infinity = || convert::allow_special(f64::INFINITY, &field.limits);
         match &mut self.store {
             Store::Bool(values) => values.push(convert::boolean(value)?),
-            Store::Int(values) => values.push(ranged(convert::units(value, 0)?)? as i64),
+            Store::Int(values) => values.push(match convert::units(value, 0) {
+                Err(refusal) if field.limits.truth => convert::boolean(value).map_err(|_| refusal)?.into(),
+                units => ranged(units?)? as i64,
+            }),
             Store::Float32(values) => {
                 let number = convert::float32(value)?;
                 convert::allow_special(number.into(), &field.limits)?;

@@ -37,6 +37,8 @@ pub struct TableColumn {
     pub collation: String,
     pub not_null: bool,
     pub generated: bool,
+    /// An INSERT has to give it a value.
+    pub required: bool,
 }
 
 pub fn all<T>(db: &Connection, sql: &str, params: impl Params, each: impl FnMut(&Row) -> Result<T>) -> Result<Vec<T>> {
@@ -89,9 +91,10 @@ impl Table {
             _ => Form::Rowid,
         };
         let (mut columns, mut key, mut autoincrement) = (Vec::new(), Vec::new(), false);
-        let sql = "SELECT name, type, `notnull`, pk, hidden > 1 FROM pragma_table_xinfo(?1, 'main') WHERE hidden <> 1";
-        for (column, declared, not_null, place, generated) in
-            all(db, sql, [&name], |row| <(String, String, bool, i64, bool)>::try_from(row))?
+        let sql = "SELECT name, type, `notnull`, pk, hidden > 1, dflt_value IS NULL
+                   FROM pragma_table_xinfo(?1, 'main') WHERE hidden <> 1";
+        for (column, declared, not_null, place, generated, no_default) in
+            all(db, sql, [&name], |row| <(String, String, bool, i64, bool, bool)>::try_from(row))?
         {
             let mut collation = String::from("BINARY");
             if matches!(form, Form::Rowid | Form::WithoutRowid) {
@@ -103,7 +106,8 @@ impl Table {
                 key.push((place, columns.len()));
             }
             let declared = if strict && declared.eq_ignore_ascii_case("ANY") { String::new() } else { declared };
-            columns.push(TableColumn { name: column, declared, collation, not_null, generated });
+            let required = not_null && no_default && !generated;
+            columns.push(TableColumn { name: column, declared, collation, not_null, generated, required });
         }
         key.sort_unstable();
         let primary_key: Vec<usize> = key.into_iter().map(|(_, at)| at).collect();
@@ -111,7 +115,7 @@ impl Table {
         let rowid_alias = form == Form::Rowid && primary_key.len() == 1 && !indexed;
         let mut unique = unique_indexes(db, &name)?;
         if rowid_alias {
-            columns[primary_key[0]].not_null = true;
+            (columns[primary_key[0]].not_null, columns[primary_key[0]].required) = (true, false);
             unique.push(vec![(primary_key[0], "BINARY".into())]);
         }
         Ok(Some(Self { name, form, columns, primary_key, rowid_alias, autoincrement, unique }))

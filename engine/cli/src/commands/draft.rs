@@ -7,8 +7,11 @@ use engine_manifest::OpenLink;
 
 use super::init::PASSWORD;
 
-/// What people call the time of a row's last change.
-const CHANGED: [&str; 4] = ["update", "modif", "change", "edit"];
+/// What people call the time of a row's last change, and the words that they put around that.
+const CHANGED: [&str; 9] =
+    ["updated", "update", "modified", "modify", "modification", "changed", "change", "edited", "mtime"];
+const BEFORE: [&str; 8] = ["", "last", "date", "time", "row", "record", "sys", "gmt"];
+const AFTER: [&str; 10] = ["", "at", "on", "date", "time", "datetime", "timestamp", "ts", "dt", "atutc"];
 
 /// As a YAML string that no template reads into.
 fn yaml(text: &str) -> String {
@@ -39,8 +42,12 @@ pub fn links(url: &str, has_password: bool) -> String {
 
 fn cursor(shape: &Shape) -> Option<&Column> {
     let is_stamp = |column: &&Column| matches!(column.ty, Type::Timestamp { .. } | Type::Instant { .. });
-    let named =
-        |word: &&str| shape.columns.iter().filter(is_stamp).find(|column| column.name.to_lowercase().contains(word));
+    // The whole name counts: `password_changed_at` does not move with every change.
+    let is_named = |column: &Column, word: &str| {
+        let name = column.name.to_lowercase().replace(|letter: char| !letter.is_alphanumeric(), "");
+        name.split_once(word).is_some_and(|(before, after)| BEFORE.contains(&before) && AFTER.contains(&after))
+    };
+    let named = |word: &&str| shape.columns.iter().filter(is_stamp).find(|column| is_named(column, word));
     CHANGED.iter().find_map(named)
 }
 

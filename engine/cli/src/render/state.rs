@@ -36,6 +36,10 @@ pub fn status(jobs: &[Asked]) -> String {
             _ if job.error.is_some() => "error",
             _ => last.map_or("never", |run| run.status.word()),
         };
+        if job.error.is_some() && !job.found.stale {
+            table.add([job.name.as_str(), status, "unknown", "", "unknown"]);
+            continue;
+        }
         let age = job.found.age_seconds.map_or("never".into(), |age| format!("{} ago", duration(age as f64)));
         table.add([
             &job.name,

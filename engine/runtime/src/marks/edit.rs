@@ -1,5 +1,6 @@
 //! Marks that a user sets or resets by hand.
 
+use engine_contract::value::calendar;
 use engine_contract::{Error, Found, Literal, Mode, Result, Source};
 use engine_manifest::{Job, SqlJob, Window, window_edge};
 
@@ -10,9 +11,18 @@ use crate::job::Pass;
 use crate::{design, script};
 
 /// The windows before `value` are done, and the others due. Those that were loaded replace their rows.
-fn of_windows(window: &Window, found: &Found, fingerprint: String, value: Option<&str>) -> Result<Mark> {
+fn of_windows(
+    pass: &Pass<'_>,
+    window: &Window,
+    found: &Found,
+    fingerprint: String,
+    value: Option<&str>,
+) -> Result<Mark> {
     let edge =
         value.map(|text| window_edge(text, window)).transpose().map_err(|(why, help)| Error::new(why).help(help))?;
+    if edge.is_some_and(|edge| edge > calendar::now()) {
+        pass.notes.warn("windows that have yet to end now count as done, and will not be loaded");
+    }
     let old = found.mark.as_deref().and_then(|text| Mark::read(text).ok());
     let mut mark = Mark::new(fingerprint, Literal::Null);
     mark.done = Spans::of(window.edge(0), edge.unwrap_or(i64::MIN));
@@ -34,7 +44,7 @@ pub(crate) async fn given_to_job(
     }
     let fingerprint = stored::fingerprint(job, &link.link.identity());
     if let Some(window) = &job.common.window {
-        return of_windows(window, found, fingerprint, value).map(Some);
+        return of_windows(pass, window, found, fingerprint, value).map(Some);
     }
     if job.to.mode == Mode::Append {
         notes.warn("the next run appends every row past the new mark, even one that the target has; `--full-refresh` doubles none");
@@ -61,7 +71,7 @@ pub(crate) async fn given_to_script(
 ) -> Result<Option<Mark>> {
     let (link, fingerprint) = (&pass.run.project.links[&job.link], script::fingerprint(job).into());
     if let Some(window) = &job.common.window {
-        return of_windows(window, found, fingerprint, value).map(Some);
+        return of_windows(pass, window, found, fingerprint, value).map(Some);
     }
     let Some(value) = value else { return Ok(None) };
     let mut source = link.link.source(pass.notes.clone()).await?;

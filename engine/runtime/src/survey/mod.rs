@@ -11,7 +11,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use async_trait::async_trait;
-use engine_contract::{Error, Result};
+use engine_contract::{Error, ErrorKind, Result};
 use engine_manifest::{Project, Work};
 use futures_util::future::join_all;
 use serde::Serialize;
@@ -35,6 +35,9 @@ pub struct Finding<T> {
     pub seconds: f64,
     pub error: Option<String>,
     pub warnings: Vec<String>,
+    /// It is a pattern whose link was reached, and lacks its tables.
+    #[serde(skip)]
+    unmatched: bool,
 }
 
 impl<T: Default> Finding<T> {
@@ -46,6 +49,7 @@ impl<T: Default> Finding<T> {
             seconds: 0.0,
             error: None,
             warnings: Vec::new(),
+            unmatched: false,
         }
     }
 
@@ -86,7 +90,10 @@ async fn visit_all<E: Errand>(project: Project, settings: Settings, errand: E) -
     let node = async |work: &Work| match work {
         Work::Tables(pattern) => match family::jobs(&run, pattern).await {
             Ok(jobs) => join_all(jobs.into_iter().map(|job| one(Work::Move(job.into())))).await,
-            Err(error) => vec![(work.clone(), failed(work, error))],
+            Err(error) => {
+                let unmatched = error.kind() == ErrorKind::Unmatched;
+                vec![(work.clone(), Finding { unmatched, ..failed(work, error) })]
+            }
         },
         _ => vec![one(work.clone()).await],
     };

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use engine_contract::{
-    Addressing, Claim, ErrorKind, Found, Load, Mode, Result, Selection, Sketch, Source, Sql, SqlPart,
+    Addressing, Claim, ErrorKind, Found, Load, Mode, Result, Selection, Sketch, Source, Sql, SqlPart, names,
 };
 use engine_manifest::{Job, Project, SqlJob, Work};
 use serde::Serialize;
@@ -15,6 +15,7 @@ use crate::columns::Origin;
 use crate::design::{self, Design};
 use crate::job::Pass;
 use crate::marks::{self, DueWindows, Mark};
+use crate::recipe::Recipe;
 use crate::relay::{Context, Rejects};
 use crate::task::Task;
 use crate::{Settings, script, shown};
@@ -85,7 +86,7 @@ impl JobPlan {
 
 pub async fn plan(project: Project, settings: Settings) -> Vec<Finding<JobPlan>> {
     let (run, mut visits) = visit_all(project, settings, Planner).await;
-    deferral::settle(&run.project.graph, &mut visits);
+    deferral::settle(&run.project, &mut visits);
     findings(visits)
 }
 
@@ -196,10 +197,11 @@ async fn of_move(pass: &mut Pass<'_>, job: &Job, claim: Claim, found: Found, out
     let (splits, _) = design.split(pass, source.as_mut(), prepared.staging.is_some()).await?;
     out.splits = Some(splits.splits.len().max(1));
 
+    let mapping = design.columns.mapping(&prepared, job, &from.policy, &notes)?;
+    let mut step = mapping.step(&design.plan.parts[0], &load.now)?;
+    step.recipe.iter().try_for_each(Recipe::check_constants)?;
     if from.kind.addressing == Addressing::Tables {
         // Only a read shows whether the account may see each column.
-        let mapping = design.columns.mapping(&prepared, job, &from.policy, &notes)?;
-        let mut step = mapping.step(&design.plan.parts[0], &load.now)?;
         step.read.selection.filter = Some(Sql(vec![SqlPart::Text("1 = 0".into())]));
         let context = Context::new(job, &run.resources.budget, &Rejects::sample(0), &pass.progress);
         Task { steps: vec![step], layout: mapping.layout }
@@ -213,6 +215,10 @@ async fn of_move(pass: &mut Pass<'_>, job: &Job, claim: Claim, found: Found, out
             return Ok(());
         };
         out.estimated_rows = counted?.or(out.estimated_rows);
+        let is_guarded = design.found.exists && load.deletes.as_ref().is_some_and(|deletes| !deletes.allow_empty);
+        if is_guarded && design.plan.from_start && out.estimated_rows == Some(0) {
+            notes.warn("the source is empty, so the job fails if the target has rows to delete; see `to.allow_empty`");
+        }
     }
     source.close().await;
     Ok(())
@@ -231,6 +237,15 @@ fn warn(pass: &Pass<'_>, design: &Design<'_>, load: &Load, out: &mut JobPlan) {
         let name = &cursor.name;
         pass.notes
             .warn(format!("cursor `{name}` admits NULL: the first run loads such rows, and later ones cannot be seen"));
+    }
+    let is_loaded =
+        |name: &str| names::position(name, load.columns.iter().map(|column| column.name.as_str())).is_some();
+    let required = design.found.table.iter().flat_map(|table| &table.required).filter(|_| load.mode != Mode::Update);
+    for name in required.filter(|name| !is_loaded(name) && !load.dropped.contains(name)) {
+        pass.notes.warn(format!(
+            "a new row fails: the target's `{name}` is NOT NULL with no default, and the job gives it no value; \
+             see `to.add_columns` and `to.rename`"
+        ));
     }
     if load.mode == Mode::Append && !design.job.has_mark() {
         out.caveats.push(

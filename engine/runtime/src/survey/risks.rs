@@ -1,5 +1,6 @@
 //! How the conversion of a column can fail, or lose something.
 
+use engine_contract::value::calendar::DAY;
 use engine_contract::{Column, Field, JsonStorage, Kind, NulBytes, Type, ZeroDates};
 use engine_manifest::OpenLink;
 
@@ -53,15 +54,23 @@ pub(super) fn of(column: &Column, field: &Field, source: &OpenLink, target: &Kin
     let (is_text, is_float) = (matches!(ty, Type::Text { .. }), matches!(ty, Type::Float32 | Type::Float64));
     let strips = source.policy.nul_bytes == NulBytes::Strip;
     let nulls = source.policy.zero_dates == ZeroDates::ToNull;
-    let narrow_range = limits.range.is_some() && !same_kind && !odd.zero_dates && (odd.not_finite && !odd.mixed_types);
+    let is_wide = !same_kind && odd.not_finite && !odd.mixed_types;
+    let has_nan = is_float || ty == Type::Numeric || (is_wide && matches!(ty, Type::Decimal { .. }));
     let more = [
         (odd.nul_bytes && is_text && limits.no_nul, if strips { "loses NUL bytes" } else { "fails on a NUL byte" }),
         (
             odd.zero_dates && is_time(ty) && !target.oddities.zero_dates,
             if nulls { "0000-00-00 becomes NULL" } else { "fails on 0000-00-00" },
         ),
-        (odd.not_finite && limits.no_nan && (is_float || ty == Type::Numeric), "fails on NaN and infinity"),
-        (narrow_range && limits.no_infinity && is_time(ty), "fails on a time outside its range"),
+        (
+            odd.not_finite && limits.no_nan && has_nan,
+            if limits.no_infinity { "fails on NaN and infinity" } else { "fails on NaN" },
+        ),
+        (is_wide && limits.no_infinity && is_time(ty), "fails on a time outside its range"),
+        (
+            is_wide && matches!(ty, Type::Time { .. }) && limits.range.is_some_and(|(_, last)| last < DAY),
+            "fails on 24:00",
+        ),
         (
             odd.mixed_types && !target.oddities.mixed_types && !is_text,
             "fails on a value of another type than the column's",

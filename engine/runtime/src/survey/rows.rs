@@ -71,10 +71,14 @@ impl Loader for Collector {
 
 /// Runs one SELECT, in a transaction that cannot write.
 pub async fn query(link: &OpenLink, text: &str, limit: usize) -> Result<Rows> {
+    const HELP: &str = "check the query: it has to be one SELECT, which is run as a subquery";
     let relation = Relation::Query(Sql(vec![SqlPart::Text(text.into())]));
     let selection = Selection { relation, filter: None, bounds: Vec::new() };
     let mut source = link.link.source(Notes::default()).await?;
-    let columns = source.begin(&selection, true).await?.columns;
+    let columns = source.begin(&selection, true).await.map_err(|error| error.help(HELP))?.columns;
+    if columns.is_empty() {
+        return Err(Error::new("the query selects no column").help(HELP));
+    }
     let fields = columns.iter().map(|column| Field::new(&column.name, Type::Any, &column.native.name)).collect();
     let layout = Arc::new(Layout { columns, fields, key: Vec::new(), native: false, policy: link.policy.clone() });
     let (mut collector, (mut sender, receiver)) = (Collector::new(limit), handoff::channel(&Budget::new(0)));
@@ -86,7 +90,7 @@ pub async fn query(link: &OpenLink, text: &str, limit: usize) -> Result<Rows> {
     if outcome.is_ok() {
         source.close().await;
     }
-    collector.finish(&layout, outcome)
+    collector.finish(&layout, outcome.map_err(|error| error.help(HELP)))
 }
 
 /// The rows of each job from its start on, with the columns that its target gets. No target is connected to.
@@ -133,6 +137,12 @@ impl Errand for Previewer {
             source.close().await;
         }
         *out = collector.finish(&task.layout, outcome)?;
+        let is_query = matches!(job.from.origin, engine_manifest::Origin::Query(_));
+        for (cell, origin) in out.rows.iter_mut().flat_map(|row| row.iter_mut().zip(&columns.origins)) {
+            if let Some(cell) = cell.as_mut().filter(|_| is_query || matches!(origin, Origin::Added(_))) {
+                *cell = pass.run.project.secrets.mask(cell);
+            }
+        }
         Ok(())
     }
 }

@@ -22,15 +22,21 @@ pub type Origins = HashMap<String, (TableName, String)>;
 pub async fn table(reading: &mut Reading, table: &TableName) -> Result<Shape> {
     let quoted = reading.dialect.table(table);
     let schema = table.schema.as_deref().map_or("DATABASE()".into(), string);
-    let sql = format!(
-        "{SNAPSHOT}; SELECT 1 FROM {quoted} LIMIT 0; SHOW FULL COLUMNS FROM {quoted}; \
+    let sql = |probe: &str| {
+        format!(
+            "{SNAPSHOT}; SELECT {probe} FROM {quoted} LIMIT 0; SHOW FULL COLUMNS FROM {quoted}; \
          SELECT column_name FROM information_schema.statistics \
          WHERE {named} AND index_name = 'PRIMARY' ORDER BY seq_in_index; \
          SELECT data_length, table_rows FROM information_schema.tables WHERE {named}",
-        named = format_args!("table_schema = {schema} AND table_name = {}", string(&table.name))
-    );
+            named = format_args!("table_schema = {schema} AND table_name = {}", string(&table.name))
+        )
+    };
     reading.in_snapshot = true;
-    let mut results = reading.results(sql).await?;
+    // The catalog leaves out the columns that the account may not read, without a word.
+    let (mut results, hides_columns) = match reading.results(sql("*")).await {
+        Err(failure) if failure.is_denied() => (reading.results(sql("1")).await?, true),
+        results => (results?, false),
+    };
     let [size, key, columns] = std::array::from_fn(|_| results.pop().unwrap_or_default());
     let columns: Vec<_> =
         columns.iter().map(TableColumn::new).map(|column| column.ty.column(&column.name, column.nullable)).collect();
@@ -38,7 +44,7 @@ pub async fn table(reading: &mut Reading, table: &TableName) -> Result<Shape> {
     // A system-versioned table's key ends in a column that is not shown.
     key.retain(|part| part != "row_end" || columns.iter().any(|column| column.name == *part));
     let [bytes, rows] = [0, 1].map(|at| size.first().and_then(|size| size.text(at).parse().ok()));
-    Ok(Shape { columns, key, reused_id: None, bytes, rows })
+    Ok(Shape { columns, hides_columns, key, reused_id: None, bytes, rows })
 }
 
 pub async fn query(

@@ -33,6 +33,7 @@ pub fn field(name: &str, ty: &SqlType, source: &Column) -> Result<Field> {
         "char" => limits.no_trailing_space = !padded,
         "enum" => limits.labels = ty.has_exact_labels().then(|| ty.labels.clone()),
         "binary" => limits.min_bytes = Some(ty.size(0).unwrap_or(1).into()),
+        "tinyint" => limits.truth = ty.size(0) == Some(1),
         "json" => limits.json = JsonStorage::ParsedToDoubles,
         "bit" if logical != Type::Bool && source.ty == Type::Other => {
             return Err(Error::new(format!("cannot tell whether `{name}` holds binary or decimal digits"))

@@ -208,8 +208,8 @@ impl State {
         let runs: Vec<PastRun> =
             runs.records.iter().filter(|row| counts(row)).map(|row| history::read(&row.0)).collect();
         let succeeded = runs.iter().find(|run| run.run_id == self.run_id && run.outcome == RunOutcome::Succeeded);
-        let named = |key: bool| {
-            names.records.iter().filter(|row| !key || row.text(1) == "PRI").map(|row| row.text(0).into()).collect()
+        let named = |admits: fn(&Record) -> bool| {
+            names.records.iter().filter(|row| admits(row)).map(|row| row.text(0).into()).collect()
         };
         let table = table.records.into_iter().next();
         let exists = table.is_some();
@@ -217,7 +217,11 @@ impl State {
             address: place.to_string(),
             exists,
             typed: exists,
-            table: exists.then(|| Outline { columns: named(false), primary_key: named(true) }),
+            table: exists.then(|| Outline {
+                columns: named(|_| true),
+                primary_key: named(|row| row.text(1) == "PRI"),
+                required: named(|row| row.text(2) == "1"),
+            }),
             columns: columns.filter(|_| exists),
             epoch: self.epoch,
             succeeded_at: succeeded.map(|run| run.ended_at),
@@ -301,7 +305,8 @@ impl State {
 /// Three queries: the destination's columns, its kind, and the staging tables beside it.
 fn of_catalog(place: &Place) -> String {
     format!(
-        "SELECT column_name, column_key FROM information_schema.columns WHERE {destination} ORDER BY ordinal_position; \
+        "SELECT column_name, column_key, is_nullable = 'NO' AND column_default IS NULL AND extra = '' \
+         FROM information_schema.columns WHERE {destination} ORDER BY ordinal_position; \
          SELECT table_type, engine, (SELECT transactions FROM information_schema.engines e \
          WHERE e.engine = t.engine) FROM information_schema.tables t WHERE {destination}; \
          SELECT table_name FROM information_schema.tables WHERE table_schema = {schema} AND table_name LIKE '{prefix}%'",

@@ -10,7 +10,7 @@ use futures_util::TryStreamExt;
 
 use super::decode::{Wire, decode};
 use crate::dialect::{Pg, name};
-use crate::session::{Session, error};
+use crate::session::{Session, code, error};
 use crate::types::{PgType, oid};
 
 const HEADER_BYTES: usize = 19;
@@ -39,6 +39,14 @@ pub(super) async fn extract(session: &mut Session, read: &Read, out: &mut Sender
     let wires: Arc<[Wire]> = wires.into();
     let query = select(&Pg, &expressions.join(", "), &read.selection, read.split.as_ref().and_then(Token::as_str))?;
     let statement = format!("COPY ({query}) TO STDOUT (FORMAT binary)");
+    let error = |cause| match code(&cause).to_owned() {
+        // The server's message quotes the value.
+        code if code.starts_with("22") && !read.layout.policy.hidden.is_empty() => {
+            Error::new(format!("the source's SQL fails on a value (SQLSTATE {code}), which may be a hashed one"))
+                .help("run the query in `psql` to see it")
+        }
+        _ => error(cause),
+    };
     let mut messages = session.connection().await?.copy_out_raw(&statement).await.map_err(error)?;
     let (mut header, mut complete, mut ended) = (HEADER_BYTES, false, false);
     let mut decoding = None;

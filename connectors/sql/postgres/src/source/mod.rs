@@ -41,7 +41,8 @@ impl PgSource {
 
     fn leave_snapshot(&mut self) {
         if std::mem::take(&mut self.in_snapshot) {
-            self.session.queue("COMMIT");
+            // Before version 16, a transaction that is READ ONLY can still change large objects.
+            self.session.queue("ROLLBACK");
         }
     }
 

@@ -18,6 +18,7 @@ use crate::session::{Session, tagged};
 
 /// Below this, deleting the rows costs less than a twin, and keeps the table itself.
 const TWIN_BYTES: u64 = 8 << 20;
+const SYSTEM_COLUMNS: [&str; 6] = ["tableoid", "xmin", "cmin", "xmax", "cmax", "ctid"];
 
 pub(super) enum Route {
     /// A new table, made in the transaction or renamed into place. It has a `merge` if it gets a key.
@@ -55,6 +56,10 @@ fn plan(route: Route, into: &str, fields: Fields, counted: Vec<String>, staged: 
 /// The columns of a new table, as DDL.
 pub(super) fn new_columns(load: &Load) -> Result<Vec<String>> {
     load.refuse_collisions(|name| name[..name.floor_char_boundary(63)].into())?;
+    if let Some(Incoming { name, .. }) = load.columns.iter().find(|column| SYSTEM_COLUMNS.contains(&&*column.name)) {
+        return Err(Error::new(format!("PostgreSQL keeps the column name `{name}` for itself"))
+            .help("give the column another name with `to.rename`"));
+    }
     let primary_key = load.primary_key();
     let required = load
         .columns
@@ -66,6 +71,10 @@ pub(super) fn new_columns(load: &Load) -> Result<Vec<String>> {
 
 /// The table's column for each incoming one that it has, and the incoming ones that it lacks.
 pub(super) fn meet<'a>(table: &'a Table, load: &'a Load) -> Result<(Vec<Option<&'a Attribute>>, Vec<&'a Incoming>)> {
+    if !matches!(table.kind.as_str(), "r" | "p" | "v" | "f") {
+        return Err(Error::new("the target's name is that of a sequence, an index, a type or a materialized view")
+            .help("name a table in `to.table`"));
+    }
     let names = Vec::from_iter(table.attributes.iter().map(|attribute| attribute.name.as_str()));
     let found: Vec<_> = load.place_columns(&names)?.into_iter().map(|at| Some(&table.attributes[at?])).collect();
     let added =

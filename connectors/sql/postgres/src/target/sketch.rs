@@ -1,6 +1,6 @@
 //! Looks at a destination and at what a load would do to it, in a transaction that cannot write.
 
-use engine_contract::{Claim, Incoming, Inspected, Load, Notes, Prepared, Result, Sketch, Token};
+use engine_contract::{Claim, Error, Incoming, Inspected, Load, Notes, Prepared, Result, Sketch, Token};
 use engine_sql::{check_format, history, joined};
 
 use super::evolve::{self, Alterations};
@@ -67,6 +67,10 @@ async fn of_existing(
     load: &Load,
     notes: &Notes,
 ) -> Result<Sketch> {
+    let closed = format!("SELECT WHERE pg_relation_is_updatable({}, true) = 0", table.oid);
+    if table.kind == "v" && session.first(&closed).await?.is_some() {
+        return Err(Error::new("the target is a view that cannot be written").help("name a table in `to.table`"));
+    }
     let mut ddl = evolve::new_labels(session, table, load, notes).await?;
     let (found, added) = route::meet(table, load)?;
     let alterations = Alterations::plan(session, table, load, &found, notes).await?;

@@ -270,6 +270,12 @@ impl State {
             table: table.as_ref().map(|table| Outline {
                 columns: table.attributes.iter().map(|attribute| attribute.name.clone()).collect(),
                 primary_key: table.primary_key.clone(),
+                required: table
+                    .attributes
+                    .iter()
+                    .filter(|column| column.not_null && !column.has_default)
+                    .map(|column| column.name.clone())
+                    .collect(),
             }),
             columns: own.and_then(|row| row.optional(7).map(String::from)),
             epoch: self.epoch,

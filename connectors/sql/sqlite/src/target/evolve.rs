@@ -43,6 +43,7 @@ impl Evolution {
                     collation,
                     not_null: false,
                     generated: false,
+                    required: false,
                 });
                 continue;
             };

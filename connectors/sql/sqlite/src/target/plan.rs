@@ -1,6 +1,6 @@
 //! Decides, before the first row, how each column is stored and by which route the rows reach the table.
 
-use engine_contract::{Error, Field, Incoming, Load, Mode, Notes, Prepared, Result, Type};
+use engine_contract::{Error, Field, Incoming, Limits, Load, Mode, Notes, Prepared, Result, Type};
 use engine_sql::{joined, missing_key, quoted};
 use rusqlite::Connection;
 
@@ -322,7 +322,8 @@ fn loaded(position: usize, incoming: &Incoming, found: Option<&TableColumn>) -> 
         nullable: found.map_or(source.nullable, |column| !column.not_null),
     };
     let shown = if declared.is_empty() { "no type" } else { &declared };
-    let field = Field { exists: found.is_some(), ..Field::new(&name, ty, shown) };
+    let limits = Limits { no_nan: matches!(ty, Type::Float32 | Type::Float64), ..Limits::default() };
+    let field = Field { exists: found.is_some(), limits, ..Field::new(&name, ty, shown) };
     Ok((Loaded { name, declared, source: source.ty, incoming: position, slot }, field))
 }
 

@@ -89,6 +89,7 @@ impl Run {
         let outline = table.map(|table| Outline {
             columns: table.columns.iter().map(|column| column.name.clone()).collect(),
             primary_key: table.primary_key_names(),
+            required: table.columns.iter().filter(|column| column.required).map(|column| column.name.clone()).collect(),
         });
         let (address, exists) = (self.table.to_ascii_lowercase(), table.is_some());
         Found { address, exists, typed: exists, table: outline, epoch: self.epoch, ..Found::default() }

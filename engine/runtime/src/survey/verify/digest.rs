@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use engine_contract::value::decimal::Digits;
-use engine_contract::{Batch, Cells, Field, JsonStorage, Layout, Range, Result, Type, Value};
+use engine_contract::{Batch, Cells, Column, Field, JsonStorage, Layout, Range, Result, Type, Value};
 use serde_json::value::RawValue;
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -24,8 +24,12 @@ pub(super) enum Form {
 }
 
 impl Form {
-    pub fn of(field: &Field) -> Self {
+    pub fn of(source: &Column, field: &Field, stored: &Column) -> Self {
         match field.ty {
+            // Between columns of one declared type, a value keeps its own.
+            Type::Any if (&source.native.kind, &source.native.name) == (&stored.native.kind, &stored.native.name) => {
+                Self::Exact
+            }
             Type::Any => Self::Untyped,
             Type::Json if field.limits.json != JsonStorage::Verbatim => Self::Json,
             Type::Text { max_chars: Some(_) }
@@ -61,7 +65,10 @@ impl Form {
         match (self, value) {
             (Self::Padded, Value::Text(text)) => out.extend_from_slice(text.trim_end_matches(' ').as_bytes()),
             (Self::Json, Value::Text(text)) => json(text, DEEPEST_JSON, out),
-            (Self::Exact, Value::Bytes(bytes)) => out.extend_from_slice(bytes),
+            (Self::Exact, Value::Bytes(bytes)) => {
+                out[start - 5] = 4;
+                out.extend_from_slice(bytes)
+            }
             (_, Value::Bool(flag)) => out.push(b'0' + u8::from(flag)),
             (_, Value::Date(_) | Value::Instant(_)) => {
                 Value::Timestamp(value.micros().unwrap_or_default()).write_text(out)
@@ -118,6 +125,7 @@ pub(super) struct Digester {
     /// With none, a row is its own key.
     pub key_width: usize,
     /// Among the source's rows of one key, the highest value of this column is the one that the target has.
+    /// Under `append`, a lower one in the target is an older version.
     pub cursor: Option<usize>,
     /// A column, and the ranges outside which a row of the target is passed over.
     pub within: Option<(usize, Vec<Range>)>,
@@ -132,7 +140,8 @@ pub(super) struct Digest {
 
 /// A number that sorts as the value does, if that is a time or a number.
 fn rank(value: Value<'_>) -> u64 {
-    let number = value.micros().map(|micros| micros as f64).or_else(|| value.to_string().parse().ok());
+    let digits = || value.to_string().parse().ok().filter(|_| !matches!(value, Value::Text(_)));
+    let number = value.micros().map(|micros| micros as f64).or_else(digits);
     number.map_or(0, |number| if number < 0.0 { !number.to_bits() } else { number.to_bits() | 1 << 63 })
 }
 

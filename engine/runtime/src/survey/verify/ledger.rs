@@ -64,12 +64,18 @@ struct Group {
     totals: [Total; 3],
     /// The highest rank in the source, and the first rows that have it.
     latest: (u64, Vec<u64>),
+    /// The lowest rank in the source.
+    earliest: Option<u64>,
+    /// The target's last row that ranks below that.
+    older: Option<u64>,
 }
 
 #[derive(Clone, Copy)]
 pub(super) struct Rules {
     pub keyed: bool,
     pub latest_wins: bool,
+    /// The target keeps a key's older versions, each once.
+    pub keeps_versions: bool,
 }
 
 impl Group {
@@ -155,7 +161,14 @@ impl Ledger {
                 conclude(&group);
                 group = Group { key, ..Group::default() };
             }
-            let side = (tag >> 62) as usize;
+            let (side, rank) = ((tag >> 62) as usize, tag << 2);
+            if side == Side::Source as usize {
+                group.earliest.get_or_insert(rank);
+            }
+            let is_older = side == Side::Target as usize && Some(rank) < group.earliest;
+            if rules.keeps_versions && is_older && group.older.replace(row) != Some(row) {
+                continue;
+            }
             group.totals[side].add(row);
             if rules.latest_wins && side == Side::Source as usize {
                 if tag != group.latest.0 {
@@ -187,7 +200,11 @@ mod tests {
         ledger.add(Side::Target, &Vec::from_iter(target)).unwrap();
         ledger.add(Side::Pending, &[row(Side::Pending, 8, 0)]).unwrap();
         let mut found = Vec::new();
-        ledger.compare(Rules { keyed: true, latest_wins: false }, |_, kind, rows| found.push((kind, rows))).unwrap();
+        ledger
+            .compare(Rules { keyed: true, latest_wins: false, keeps_versions: false }, |_, kind, rows| {
+                found.push((kind, rows))
+            })
+            .unwrap();
         found.sort();
         assert_eq!(
             found,

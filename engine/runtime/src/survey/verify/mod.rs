@@ -12,7 +12,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use async_trait::async_trait;
-use engine_contract::{Error, Layout, Mode, Result};
+use engine_contract::{Error, Layout, Mode, Result, Type};
 use engine_manifest::{Job, Project, Work};
 use serde::Serialize;
 
@@ -24,9 +24,6 @@ use crate::{Settings, Status, design};
 use ledger::{Ledger, Side, Total};
 use sides::Sides;
 use sinks::{Digests, Sample, Samples, Sum, scratch_error};
-
-/// Of a row that has no key.
-const MOST_COLUMNS_SHOWN: usize = 12;
 
 #[derive(Debug, Default, Serialize)]
 pub struct Verdict {
@@ -106,6 +103,7 @@ impl Errand for Verifier {
         if !keys.is_empty() {
             out.differences.extend(name(pass, &mut sides, keys).await?);
         }
+        explain(pass, &sides, &mut out.differences);
         out.differences
             .sort_by_cached_key(|difference| (difference.kind, difference.key.len(), difference.key.clone()));
         out.equal = Some(out.missing + out.extra + out.changed + out.unfit == 0 && sides.absent.is_empty());
@@ -121,7 +119,7 @@ type Keys = Vec<(u64, DifferenceKind, u64)>;
 impl Verifier {
     /// Returns the first keys that differ.
     async fn count(self, pass: &Pass<'_>, job: &Job, sides: &mut Sides, out: &mut Verdict) -> Result<Keys> {
-        let (ledger, unfit) = (Arc::new(Mutex::new(Ledger::new())), Rejects::sample(self.0));
+        let (ledger, unfit) = (Arc::new(Mutex::new(Ledger::new())), [(); 2].map(|()| Rejects::sample(self.0)));
         let Sides { source, target, pending, digester, rules, native_row, not_its_own, .. } = sides;
         let sink = |side| Digests { side, digester: digester.clone(), ledger: ledger.clone() };
         source.read(pass, pending.clone(), &mut sink(Side::Pending), &Rejects::sample(0)).await?;
@@ -130,8 +128,8 @@ impl Verifier {
         if let Some(length) = native_row.filter(|_| is_current && not_its_own.is_none()) {
             let [mut ours, mut theirs] = [(); 2].map(|()| Sum(length, Total::default()));
             both(
-                source.read(pass, source.native_steps(), &mut ours, &unfit),
-                target.read(pass, target.native_steps(), &mut theirs, &unfit),
+                source.read(pass, source.native_steps(), &mut ours, &unfit[0]),
+                target.read(pass, target.native_steps(), &mut theirs, &unfit[1]),
             )
             .await?;
             if ours.1 == theirs.1 {
@@ -141,15 +139,17 @@ impl Verifier {
         }
         let [mut ours, mut theirs] = [Side::Source, Side::Target].map(sink);
         let (ours, theirs) = both(
-            source.read(pass, source.steps.clone(), &mut ours, &unfit),
-            target.read(pass, target.steps.clone(), &mut theirs, &unfit),
+            source.read(pass, source.steps.clone(), &mut ours, &unfit[0]),
+            target.read(pass, target.steps.clone(), &mut theirs, &unfit[1]),
         )
         .await?;
         let ledger = std::mem::replace(&mut *ledger.lock().unwrap_or_else(PoisonError::into_inner), Ledger::new());
         let [source_rows, target_rows, pending] = ledger.totals.map(|total| total.rows);
         (out.source_rows, out.target_rows, out.pending, out.unfit) =
             (source_rows + ours, target_rows + theirs, pending, ours + theirs);
-        let reasons = unfit.take().into_iter().map(|reject| reject.reason);
+        let reasons = unfit.iter().zip(["source", "target"]).flat_map(|(rejects, side)| {
+            rejects.take().into_iter().map(move |reject| format!("in the {side}: {}", reject.reason))
+        });
         out.differences.extend(reasons.map(|key| Difference {
             kind: DifferenceKind::Unfit,
             key,
@@ -175,6 +175,21 @@ impl Verifier {
             ));
         }
         Ok(keys)
+    }
+}
+
+/// Masks secrets, and warns of the differences that may be only in spelling.
+fn explain(pass: &Pass<'_>, sides: &Sides, differences: &mut [Difference]) {
+    let Layout { columns, fields, .. } = &*sides.source.layout;
+    for (column, field) in columns.iter().zip(fields) {
+        let differs = differences.iter().flat_map(|found| &found.columns).any(|found| found.name == field.name);
+        if differs && field.ty == Type::Other && matches!(column.ty, Type::Text { .. }) {
+            pass.notes.warn(format!("the target parses the text in {field}, and may spell the same value differently"));
+        }
+    }
+    for Difference { key, columns, .. } in differences {
+        let values = columns.iter_mut().flat_map(|column| [&mut column.source, &mut column.target]);
+        values.chain([key]).for_each(|text| *text = pass.run.project.secrets.mask(text));
     }
 }
 
@@ -209,7 +224,7 @@ fn describe(layout: &Layout, key_width: usize, ours: &[Sample], theirs: &[Sample
     };
     let [ours, theirs] =
         [(ours, theirs), (theirs, ours)].map(|(rows, others)| rows.get(alone(rows, others).unwrap_or(0)));
-    let width = if key_width == 0 { MOST_COLUMNS_SHOWN } else { key_width };
+    let width = if key_width == 0 { layout.fields.len() } else { key_width };
     let cells = ours.or(theirs).into_iter().flat_map(|row| layout.fields.iter().zip(&row.cells).take(width));
     let key = Vec::from_iter(cells.map(|(field, (_, value))| format!("{} = {value}", field.name))).join(", ");
     let pairs = ours

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use engine_contract::file_options::EmptyRows;
 use engine_contract::{
     Bound, Claim, Column, Compare, Destination, Error, Field, Found, Layout, Limits, Literal, Loader, Mode, Policy,
     Prepared, Read, Relation, Result, RowLength, Selection, Source, Splits, Type, Wanted, names,
@@ -146,7 +147,11 @@ impl Sides {
 
         let relation = match &job.to.destination {
             Destination::Table(table) => Relation::Table(table.clone()),
-            Destination::Files(files) => Relation::Files(files.clone()),
+            Destination::Files(files) => {
+                let mut files = files.clone();
+                files.csv.get_or_insert_default().empty_rows = Some(EmptyRows::Keep);
+                Relation::Files(files)
+            }
         };
         let mut selection = Selection { relation, filter: None, bounds: Vec::new() };
         let mut target = to.link.source(notes.clone()).await?;
@@ -166,7 +171,9 @@ impl Sides {
         let is_read =
             |at: &usize| matches!(columns.origins[*at], Origin::Source | Origin::Hashed(_) | Origin::Scoped(_));
         let is_held = |at: &usize| stored[*at].is_some() && fields[*at].is_some();
-        let key = Some(columns.key.clone()).filter(|key| key.iter().all(is_held)).unwrap_or_default();
+        let is_of_run = |at: &usize| matches!(&columns.origins[*at], Origin::Added(value) if value.varies_by_run());
+        let mut key = Some(columns.key.clone()).filter(|key| key.iter().all(is_held)).unwrap_or_default();
+        key.retain(|at| !is_of_run(at));
         let rest =
             (0..stored.len()).filter(|at| !key.contains(at) && is_held(at) && (is_read(at) || placing == Some(*at)));
         let chosen = Vec::from_iter(key.iter().copied().chain(rest));
@@ -192,22 +199,28 @@ impl Sides {
                 .collect(),
             key: (0..key.len()).collect(),
             native: false,
-            policy: Policy { set_aside: true, ..to.policy.clone() },
+            policy: Policy { link: to.policy.link.clone(), set_aside: true, ..Policy::default() },
         });
 
         let place = |at: Option<usize>| chosen.iter().position(|chosen| Some(*chosen) == at);
-        let cursor = place(columns.cursor_position()).filter(|_| job.to.mode.is_keyed() && !columns.key_is_unique);
+        let (latest_wins, is_log) = (job.to.mode.is_keyed() && !columns.key_is_unique, job.to.mode == Mode::Append);
+        let cursor = place(columns.cursor_position()).filter(|at| latest_wins || (is_log && *at >= key.len()));
         let ranges = Vec::from_iter(whole.ranges.iter().map(|(_, range)| range.clone()));
         let digester = Digester {
-            forms: mapping.layout.fields.iter().map(Form::of).collect(),
+            forms: (0..chosen.len())
+                .map(|at| Form::of(&mapping.layout.columns[at], &mapping.layout.fields[at], &layout.columns[at]))
+                .collect(),
             key_width: key.len(),
             cursor,
             within: place(placing).map(|at| (at, ranges)),
         };
+        // A mark whose job is not declared may be this job's own, from before it was renamed.
         let is_shared = job.to.scope.is_empty()
-            && (!found.neighbours.is_empty() || project.shared_targets.contains(&job.to.address()));
+            && (found.neighbours.iter().any(|other| project.declares(other))
+                || project.shared_targets.contains(&job.to.address()));
         let reasons = [
             (job.to.mode == Mode::Update, "`update` owns no rows"),
+            (columns.key.iter().any(is_of_run), "each run adds rows under a key of its own"),
             (is_shared, "another job writes the target too"),
             (
                 job.from.start.is_some()
@@ -232,10 +245,14 @@ impl Sides {
                 layout: mapping.layout,
             },
             target: Stream { job: reversed, source: target, bytes: held.bytes.unwrap_or(0), layout, steps: vec![step] },
-            rules: Rules { keyed: !key.is_empty(), latest_wins: cursor.is_some() },
+            rules: Rules {
+                keyed: !key.is_empty(),
+                latest_wins: latest_wins && cursor.is_some(),
+                keeps_versions: is_log && cursor.is_some(),
+            },
             digester: Arc::new(digester),
             absent: (0..stored.len())
-                .filter(|at| is_read(at) && stored[*at].is_none())
+                .filter(|at| stored[*at].is_none() && (is_read(at) || found.table.is_some()))
                 .map(|at| columns.incoming[at].name.clone())
                 .collect(),
             not_its_own: reasons.into_iter().find(|(applies, _)| *applies).map(|(_, reason)| reason),
