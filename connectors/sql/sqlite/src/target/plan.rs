@@ -322,7 +322,8 @@ fn loaded(position: usize, incoming: &Incoming, found: Option<&TableColumn>) -> 
         nullable: found.map_or(source.nullable, |column| !column.not_null),
     };
     let shown = if declared.is_empty() { "no type" } else { &declared };
-    let limits = Limits { no_nan: matches!(ty, Type::Float32 | Type::Float64), ..Limits::default() };
+    let no_nan = matches!(ty, Type::Float32 | Type::Float64) && slot.affinity != Affinity::Text;
+    let limits = Limits { no_nan, ..Limits::default() };
     let field = Field { exists: found.is_some(), limits, ..Field::new(&name, ty, shown) };
     Ok((Loaded { name, declared, source: source.ty, incoming: position, slot }, field))
 }
