@@ -23,6 +23,7 @@ use engine_contract::{
 use serde::Deserialize;
 
 use source::FileSource;
+use store::Store;
 use target::{FileTarget, PartLoader};
 
 static KIND: Kind = Kind {
@@ -47,9 +48,8 @@ impl Connector for Files {
     }
 
     fn open(&self, spec: LinkSpec) -> Result<Arc<dyn Link>> {
-        let root = spec.base.join(folder_of(spec.url.expose())?);
-        let root = std::path::absolute(root.join(".")).map_err(store::failed("find", &root))?;
-        Ok(Arc::new(FileLink { root: root.components().collect(), claim_timeout: spec.claim_timeout }))
+        let (store, root) = Store::open(spec.url.expose(), spec.password.as_ref(), &spec.base)?;
+        Ok(Arc::new(FileLink { store, root, claim_timeout: spec.claim_timeout }))
     }
 
     fn check_source(&self, relation: &Relation) -> Result<()> {
@@ -57,21 +57,8 @@ impl Connector for Files {
     }
 
     fn check_target(&self, destination: &Destination, mode: Mode) -> Result<()> {
-        spec::Output::new(target_spec(destination)?, mode).map(drop)
+        spec::Writing::new(target_spec(destination)?, mode).map(drop)
     }
-}
-
-fn folder_of(url: &str) -> Result<PathBuf> {
-    let malformed = || {
-        Error::new("the URL of a file link names no local folder")
-            .help("write `file:data` for a folder beside the manifest, or `file:///abs/data` with three slashes")
-    };
-    let (_, rest) =
-        url.split_once(':').filter(|(scheme, _)| scheme.eq_ignore_ascii_case("file")).ok_or_else(malformed)?;
-    let Some(rest) = rest.strip_prefix("//") else { return Ok(rest.into()) };
-    let path = Some(rest.strip_prefix("localhost").unwrap_or(rest)).filter(|path| path.starts_with('/'));
-    let path = percent_encoding::percent_decode_str(path.ok_or_else(malformed)?).decode_utf8();
-    Ok(path.map_err(|_| malformed())?.as_ref().into())
 }
 
 fn source_spec(relation: &Relation) -> Result<&FileSpec> {
@@ -89,6 +76,7 @@ fn target_spec(destination: &Destination) -> Result<&FileSpec> {
 }
 
 struct FileLink {
+    store: Store,
     root: PathBuf,
     claim_timeout: Duration,
 }
@@ -100,30 +88,35 @@ impl Link for FileLink {
     }
 
     async fn source(&self, notes: Notes) -> Result<Box<dyn Source>> {
-        Ok(Box::new(FileSource::new(self.root.clone(), Vec::new(), notes)))
+        Ok(Box::new(FileSource::new(self.store.clone(), self.root.clone(), Vec::new(), notes)))
     }
 
     async fn reader(&self, snapshot: &Token, notes: Notes) -> Result<Box<dyn Reader>> {
-        Ok(Box::new(FileSource::new(self.root.clone(), Vec::deserialize(snapshot)?, notes)))
+        Ok(Box::new(FileSource::new(
+            self.store.clone(),
+            self.root.clone(),
+            self.store.bind(|| Vec::deserialize(snapshot))?,
+            notes,
+        )))
     }
 
     async fn claim(&self, claim: &Claim, notes: Notes) -> Result<Claimed> {
-        FileTarget::claim(&self.root, claim, self.claim_timeout, notes).await
+        FileTarget::claim(&self.store, &self.root, claim, self.claim_timeout, notes).await
     }
 
     async fn inspect(&self, claim: &Claim, notes: Notes) -> Result<Inspected> {
-        target::inspect(&self.root, claim, notes).await
+        target::inspect(&self.store, &self.root, claim, notes).await
     }
 
     async fn sketch(&self, claim: &Claim, load: &Load, _: Notes) -> Result<Sketch> {
-        target::sketch(&self.root, claim, load).await
+        target::sketch(&self.store, &self.root, claim, load).await
     }
 
     async fn record_failure(&self, claim: &Claim, epoch: i64, run: &PastRun) -> Result<()> {
-        target::record_failure(&self.root, claim, epoch, run).await
+        target::record_failure(&self.store, &self.root, claim, epoch, run).await
     }
 
     async fn loader(&self, staging: &Token, notes: Notes) -> Result<Box<dyn Loader>> {
-        Ok(Box::new(PartLoader::new(Deserialize::deserialize(staging)?, notes)))
+        Ok(Box::new(PartLoader::new(self.store.bind(|| Deserialize::deserialize(staging))?, notes)))
     }
 }

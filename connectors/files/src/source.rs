@@ -4,48 +4,15 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use engine_contract::file_options::{FileSpec, Format};
+use engine_contract::file_options::FileSpec;
 use engine_contract::handoff::Sender;
-use engine_contract::{Column, Error, Notes, Read, Reader, Result, Selection, Shape, Source, Splits, Wanted};
+use engine_contract::{Error, Notes, Read, Reader, Result, Selection, Shape, Source, Splits, Wanted};
 use serde::{Deserialize, Serialize};
 
-use crate::formats::{Section, csv, parquet};
+use crate::formats::{self, Input, Section};
 use crate::pipeline::blocking;
-use crate::spec::{Codec, Extension};
-use crate::store::{self, Stored};
-
-/// One file of the snapshot.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub enum Input {
-    Csv(Box<csv::Input>),
-    Parquet(Stored),
-}
-
-impl Input {
-    /// About how many rows there are in `bytes` of files like this one.
-    fn rows_in(&self, bytes: u64) -> Option<u64> {
-        const SAMPLE: u64 = 256 << 10;
-        let (rows, sampled) = match self {
-            Self::Parquet(file) => (parquet::rows(file).ok()?, file.bytes),
-            Self::Csv(input) if Extension::of(&input.file.path).compression.is_some() => return None,
-            Self::Csv(input) => {
-                let mut head = Vec::new();
-                std::io::Read::read_to_end(&mut std::io::Read::take(input.file.open().ok()?, SAMPLE), &mut head)
-                    .ok()?;
-                let lines = head.split(|byte| *byte == b'\n').filter(|line| !line.is_empty()).count();
-                (lines.saturating_sub(1) as u64, head.len() as u64)
-            }
-        };
-        Some((u128::from(rows) * u128::from(bytes)).checked_div(sampled.into())? as u64)
-    }
-
-    fn stored(&self) -> &Stored {
-        match self {
-            Self::Csv(input) => &input.file,
-            Self::Parquet(file) => file,
-        }
-    }
-}
+use crate::spec::{Codec, traits};
+use crate::store::{Store, Stored};
 
 /// A file, or a section of it. A split is a list of these.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -55,20 +22,21 @@ struct Piece {
 }
 
 pub struct FileSource {
+    store: Store,
     root: PathBuf,
     inputs: Arc<Vec<Input>>,
     notes: Notes,
 }
 
 impl FileSource {
-    pub fn new(root: PathBuf, inputs: Vec<Input>, notes: Notes) -> Self {
-        Self { root, inputs: Arc::new(inputs), notes }
+    pub fn new(store: Store, root: PathBuf, inputs: Vec<Input>, notes: Notes) -> Self {
+        Self { store, root, inputs: Arc::new(inputs), notes }
     }
 
     async fn list(&self, spec: &FileSpec) -> Result<Vec<(Stored, Codec)>> {
-        let (root, spec, notes) = (self.root.clone(), spec.clone(), self.notes.clone());
+        let (store, root, spec, notes) = (self.store.clone(), self.root.clone(), spec.clone(), self.notes.clone());
         blocking(move || {
-            let files = store::find(&root, &spec.path, spec.format, &notes)?.into_iter();
+            let files = store.find(&root, &spec.path, spec.format, &notes)?.into_iter();
             files.map(|file| Codec::new(&spec, &file.path, "from").map(|codec| (file, codec))).collect()
         })
         .await
@@ -84,25 +52,22 @@ impl Source for FileSource {
         let spec = crate::source_spec(&selection.relation)?;
         let files = self.list(spec).await?;
         let bytes = files.iter().map(|(file, _)| file.bytes).sum();
-        let all = |format| files.iter().all(|(_, codec)| codec.format == format);
-        let (columns, inputs): (Vec<Column>, Vec<Input>) = if all(Format::Csv) {
-            let (columns, inputs) = csv::describe(files, typed, &self.notes).await?;
-            (columns, inputs.into_iter().map(|input| Input::Csv(input.into())).collect())
-        } else if all(Format::Parquet) {
-            let files: Vec<Stored> = files.into_iter().map(|(file, _)| file).collect();
-            let (compression, notes) = (spec.compression, self.notes.clone());
-            blocking(move || {
-                let columns = parquet::describe(&files, compression, typed, &notes)?;
-                Ok((columns, files.into_iter().map(Input::Parquet).collect()))
-            })
-            .await?
-        } else {
-            return Err(Error::new(format!("`{}` holds both CSV and Parquet files", spec.path))
-                .help("choose some with a glob, or in a folder with `from.format`"));
+        let Some(format) = files.first().map(|(_, codec)| codec.format) else {
+            return Err(Error::new(format!("no file matches `{}`", self.root.join(&spec.path).display()))
+                .help("check `from.path`, which is relative to the link, and `from.format`"));
         };
+        if let Some((_, other)) = files.iter().find(|(_, codec)| codec.format != format) {
+            let [one, other] = [format, other.format].map(|format| traits(format).title);
+            return Err(Error::new(format!("`{}` holds both {one} and {other} files", spec.path))
+                .help("choose some with a glob, or in a folder with `from.format`"));
+        }
+        let (columns, inputs) = formats::describe(format, files, typed, &self.notes).await?;
         self.inputs = Arc::new(inputs);
         let inputs = self.inputs.clone();
-        let rows = blocking(move || Ok(inputs.first().and_then(|first| first.rows_in(bytes)))).await?;
+        let scaled = move |first: &Input| {
+            (u128::from(first.rough_rows()?) * u128::from(bytes)).checked_div(first.file().bytes.into())
+        };
+        let rows = blocking(move || Ok(inputs.first().and_then(scaled).map(|rows| rows as u64))).await?;
         Ok(Shape { columns, bytes: Some(bytes), rows, ..Shape::default() })
     }
 
@@ -127,17 +92,13 @@ impl Source for FileSource {
 
 /// At most `count` runs of consecutive pieces, of about the same size.
 fn divide(inputs: &[Input], count: u64) -> Result<Vec<Vec<Piece>>> {
-    let total: u64 = inputs.iter().map(|input| input.stored().bytes).sum();
+    let total: u64 = inputs.iter().map(|input| input.file().bytes).sum();
     let share = total.div_ceil(count).max(1);
     let mut pieces = Vec::new();
     for (index, input) in inputs.iter().enumerate() {
-        let sections = match input {
-            _ if input.stored().bytes <= share / 2 => Vec::new(),
-            Input::Csv(input) => input.sections(share / 8)?,
-            Input::Parquet(file) => parquet::sections(file)?,
-        };
+        let sections = if input.file().bytes <= share / 2 { Vec::new() } else { input.sections(share / 8)? };
         if sections.is_empty() {
-            pieces.push((Piece { input: index, section: None }, input.stored().bytes));
+            pieces.push((Piece { input: index, section: None }, input.file().bytes));
         }
         pieces.extend(
             sections.into_iter().map(|(section, bytes)| (Piece { input: index, section: Some(section) }, bytes)),
@@ -170,12 +131,9 @@ impl Reader for FileSource {
         for Piece { input, section } in pieces {
             let input =
                 self.inputs.get(input).ok_or_else(|| Error::new("a split names a file outside its snapshot"))?;
-            let outcome = match input {
-                Input::Csv(input) => csv::read(input, section, &read.layout, out, &self.notes).await,
-                Input::Parquet(file) => parquet::read(file, section, &read.layout, out).await,
-            };
+            let outcome = input.read(section, &read.layout, out, &self.notes).await;
             // A change comes first, since it would be the cause of any other error.
-            let file = input.stored().clone();
+            let file = input.file().clone();
             blocking(move || file.check_unchanged()).await?;
             outcome?;
         }

@@ -8,6 +8,65 @@ use serde::{Deserialize, Serialize};
 
 use crate::formats::csv::Settings;
 
+/// What is particular to a format's files.
+pub struct Traits {
+    pub format: Format,
+    /// As a manifest spells it.
+    pub name: &'static str,
+    /// As prose does.
+    pub title: &'static str,
+    /// A part file gets the first.
+    extensions: &'static [&'static str],
+    /// The first is the default.
+    compressions: &'static [Compression],
+    /// It is compressed as a whole, which its name then shows.
+    packed: bool,
+    /// Its files say what types their columns have.
+    pub typed: bool,
+}
+
+const FORMATS: &[Traits] = &[
+    Traits {
+        format: Format::Csv,
+        name: "csv",
+        title: "CSV",
+        extensions: &["csv", "tsv"],
+        compressions: &[Compression::None, Compression::Gzip, Compression::Zstd],
+        packed: true,
+        typed: false,
+    },
+    Traits {
+        format: Format::Parquet,
+        name: "parquet",
+        title: "Parquet",
+        extensions: &["parquet"],
+        compressions: &[Compression::Snappy, Compression::None, Compression::Gzip, Compression::Zstd],
+        packed: false,
+        typed: true,
+    },
+];
+
+/// Each compression, its name, and the extensions that it adds to a file that is compressed as a whole.
+const PACKINGS: &[(Compression, &str, &[&str])] = &[
+    (Compression::None, "none", &[]),
+    (Compression::Gzip, "gzip", &["gz", "gzip"]),
+    (Compression::Zstd, "zstd", &["zst", "zstd"]),
+    (Compression::Snappy, "snappy", &[]),
+];
+
+pub fn traits(format: Format) -> &'static Traits {
+    FORMATS.iter().find(|traits| traits.format == format).expect("every format has a row")
+}
+
+fn packing(compression: Compression) -> (&'static str, &'static [&'static str]) {
+    let found = PACKINGS.iter().find(|(own, ..)| *own == compression);
+    found.map(|(_, name, extensions)| (*name, *extensions)).expect("every compression has a row")
+}
+
+fn choices(names: impl Iterator<Item = &'static str>) -> String {
+    names.map(|name| format!("`{name}`")).collect::<Vec<_>>().join(", ")
+}
+
 /// What the end of a file's name says.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Extension {
@@ -19,18 +78,46 @@ pub struct Extension {
 impl Extension {
     pub fn of(path: impl AsRef<Path>) -> Self {
         let name = path.as_ref().file_name().unwrap_or_default().to_string_lossy().to_lowercase();
-        let (stem, compression) = match name.rsplit_once('.') {
-            Some((stem, "gz" | "gzip")) => (stem, Some(Compression::Gzip)),
-            Some((stem, "zst" | "zstd")) => (stem, Some(Compression::Zstd)),
-            _ => (name.as_str(), None),
-        };
-        let last = stem.rsplit_once('.').map(|(_, last)| last);
-        let format = match last {
-            Some("csv" | "tsv") => Some(Format::Csv),
-            Some("parquet") => Some(Format::Parquet),
-            _ => None,
-        };
-        Self { format, compression, tabs: last == Some("tsv") }
+        let mut ends = name.rsplit('.').take(name.matches('.').count()).peekable();
+        let packed = ends.peek().and_then(|end| PACKINGS.iter().find(|(.., extensions)| extensions.contains(end)));
+        let last = ends.nth(usize::from(packed.is_some()));
+        let format = last.and_then(|last| FORMATS.iter().find(|traits| traits.extensions.contains(&last)));
+        Self {
+            format: format.map(|traits| traits.format),
+            compression: packed.map(|(compression, ..)| *compression),
+            tabs: last == Some("tsv"),
+        }
+    }
+}
+
+/// How Hive writes a row as text, in a text file or a SequenceFile.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct HiveText {
+    pub field: u8,
+    pub collection: u8,
+    pub map_key: u8,
+    pub escape: Option<u8>,
+    /// `serialization.escape.crlf`: a line break is written as the escape and `n` or `r`.
+    pub escapes_breaks: bool,
+    pub null_text: String,
+    pub header_lines: u32,
+    /// The rules of a table: a short row is filled with NULLs, since columns may have been added after it was written.
+    pub short_rows: bool,
+}
+
+impl Default for HiveText {
+    fn default() -> Self {
+        let (escape, null_text) = (Some(b'\\'), "\\N".into());
+        Self {
+            field: 1,
+            collection: 2,
+            map_key: 3,
+            escape,
+            escapes_breaks: true,
+            null_text,
+            header_lines: 0,
+            short_rows: false,
+        }
     }
 }
 
@@ -39,7 +126,13 @@ impl Extension {
 pub struct Codec {
     pub format: Format,
     pub compression: Compression,
+    pub compression_is_given: bool,
     pub csv: CsvOptions,
+    pub text: HiveText,
+    /// For files that do not name their columns: each one's name, and its type as `to.types` or Hive spells it.
+    pub schema: Vec<(String, String)>,
+    /// It belongs to a Hive table, so its values take the forms that every version of Hive reads.
+    pub for_hive: bool,
 }
 
 impl Codec {
@@ -48,33 +141,43 @@ impl Codec {
         let extension = Extension::of(path);
         let format = spec.format.or(extension.format).ok_or_else(|| {
             Error::new(format!("the name `{}` does not say what format it has", path.display()))
-                .help(format!("set `{side}.format` to `csv` or `parquet`"))
+                .help(format!("set `{side}.format` to one of {}", choices(FORMATS.iter().map(|traits| traits.name))))
         })?;
-        let usual = if format == Format::Parquet { Compression::Snappy } else { Compression::None };
-        let compression = spec.compression.or(extension.compression).unwrap_or(usual);
-        if format == Format::Csv && compression == Compression::Snappy {
-            return Err(Error::new("CSV has no `snappy` compression")
-                .help(format!("set `{side}.compression` to `gzip`, `zstd` or `none`")));
+        let Traits { title, compressions, .. } = traits(format);
+        let compression = spec.compression.or(extension.compression).unwrap_or(compressions[0]);
+        if !compressions.contains(&compression) {
+            let known = choices(compressions.iter().map(|known| packing(*known).0));
+            return Err(Error::new(format!("{title} has no `{}` compression", packing(compression).0))
+                .help(format!("set `{side}.compression` to one of {known}")));
         }
-        let of_parquet = CsvOptions { empty_rows: Some(EmptyRows::Keep), ..CsvOptions::default() };
-        if format == Format::Parquet && spec.csv.as_ref().is_some_and(|csv| *csv != of_parquet) {
-            return Err(Error::new("`csv` settings do not apply to Parquet").help(format!("remove `{side}.csv`")));
+        let of_any = CsvOptions { empty_rows: Some(EmptyRows::Keep), ..CsvOptions::default() };
+        if format != Format::Csv && spec.csv.as_ref().is_some_and(|csv| *csv != of_any) {
+            return Err(
+                Error::new(format!("`csv` settings do not apply to {title}")).help(format!("remove `{side}.csv`"))
+            );
         }
         let mut csv = spec.csv.clone().unwrap_or_default();
         if extension.tabs && side == "to" {
             csv.delimiter.get_or_insert_with(|| "\t".into());
         }
         Settings::new(&csv)?;
-        Ok(Self { format, compression, csv })
+        Ok(Self {
+            format,
+            compression,
+            compression_is_given: spec.compression.is_some(),
+            csv,
+            text: HiveText::default(),
+            schema: Vec::new(),
+            for_hive: false,
+        })
     }
 
     /// The extension of a part file.
-    pub fn extension(&self) -> &'static str {
-        match (self.format, self.compression) {
-            (Format::Parquet, _) => "parquet",
-            (Format::Csv, Compression::Gzip) => "csv.gz",
-            (Format::Csv, Compression::Zstd) => "csv.zst",
-            (Format::Csv, _) => "csv",
+    pub fn extension(&self) -> String {
+        let Traits { extensions, packed, .. } = traits(self.format);
+        match packing(self.compression).1.first().filter(|_| *packed) {
+            Some(packing) => format!("{}.{packing}", extensions[0]),
+            None => extensions[0].into(),
         }
     }
 }
@@ -94,14 +197,14 @@ pub fn check_source(spec: &FileSpec) -> Result<()> {
 
 /// Where and how a job writes.
 #[derive(Debug, Clone)]
-pub struct Output {
+pub struct Writing {
     /// Below the link's folder.
     pub path: PathBuf,
     pub folder: bool,
     pub codec: Codec,
 }
 
-impl Output {
+impl Writing {
     pub fn new(spec: &FileSpec, mode: Mode) -> Result<Self> {
         if mode == Mode::Upsert {
             return Err(Error::new("files have no mode `upsert`").help("set `to.mode` to `replace` or `append`"));
@@ -116,9 +219,11 @@ impl Output {
         if extension.format.is_some_and(|format| format != codec.format) {
             return Err(contradiction("format"));
         }
-        if extension.compression.is_some() && codec.format == Format::Parquet {
-            return Err(Error::new("a Parquet file is compressed inside, not as a whole")
-                .help("end the name in `.parquet` and set `to.compression`"));
+        if let Traits { packed: false, title, extensions, .. } = traits(codec.format)
+            && extension.compression.is_some()
+        {
+            return Err(Error::new(format!("a {title} file is compressed inside, not as a whole"))
+                .help(format!("end the name in `.{}` and set `to.compression`", extensions[0])));
         }
         if extension.compression.is_some_and(|compression| compression != codec.compression) {
             return Err(contradiction("compression"));

@@ -25,7 +25,7 @@ use engine_contract::{Error, PastRun, RUNS_KEPT, Result};
 use serde::{Deserialize, Serialize};
 
 use crate::pipeline::blocking;
-use crate::store::{self, failed, if_present};
+use crate::store::{self, Output, Store, failed, if_present, local};
 pub use moves::{Move, Moves};
 
 const VERSION: u32 = 1;
@@ -43,6 +43,12 @@ pub struct State {
     pub witness: Option<String>,
     /// By state id, oldest first. They outlive the output.
     pub runs: BTreeMap<String, Vec<PastRun>>,
+    /// By state id: the source's columns at the last publish.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub columns: BTreeMap<String, String>,
+    /// What a catalog has to learn of the last publish.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub news: Option<serde_json::Value>,
 }
 
 impl State {
@@ -70,15 +76,15 @@ pub struct Log {
 
 impl Log {
     /// It creates nothing.
-    pub fn at(destination: &Path) -> Self {
+    pub fn at(_store: &Store, destination: &Path) -> Self {
         let mut name = destination.file_name().unwrap_or_default().to_owned();
         name.push(".state");
         Self { folder: destination.with_file_name("_engine").join(name), destination: destination.into() }
     }
 
-    pub fn open(destination: &Path) -> Result<Self> {
-        let log = Self::at(destination);
-        store::create_folders(&log.folder).map_err(failed("create", &log.folder))?;
+    pub fn open(store: &Store, destination: &Path) -> Result<Self> {
+        let log = Self::at(store, destination);
+        local::create_folders(&log.folder).map_err(failed("create", &log.folder))?;
         Ok(log)
     }
 
@@ -113,7 +119,7 @@ impl Log {
 
     /// The lock lasts until the file is closed or its process dies. `None` after the time-out, or on a file system
     /// without locks: the epoch gives the safety.
-    pub async fn lock(&self, timeout: Duration) -> Result<Option<File>> {
+    pub async fn lock(&self, timeout: Duration) -> Result<Option<Lock>> {
         let path = self.folder.join("lock");
         let open = move || File::options().create(true).append(true).open(&path).map_err(failed("open", &path));
         let (file, start) = (blocking(open).await?, Instant::now());
@@ -136,7 +142,7 @@ impl Log {
             let number = last + 1;
             let stage = format!("stage-{number}-{}", store::unique());
             let epoch = Epoch { log: self.clone(), number, stage, run_id: run_id.into() };
-            fs::create_dir(epoch.stage()).map_err(failed("create", &epoch.stage()))?;
+            fs::create_dir(epoch.folder()).map_err(failed("create", &epoch.folder()))?;
             let mut entry = Entry { version: VERSION, run_id: run_id.into(), state: entry.state, publish: None };
             let failures = self.add_failures(&mut entry.state)?;
             if epoch.draft(number, &entry)? && epoch.link(number)? && !epoch.overtaken()? {
@@ -157,7 +163,7 @@ impl Log {
     }
 
     fn names(&self) -> Result<Vec<String>> {
-        let names = store::names(&self.folder).map_err(failed("list", &self.folder))?;
+        let names = local::names(&self.folder).map_err(failed("list", &self.folder))?;
         Ok(names.into_iter().filter_map(|name| name.into_string().ok()).collect())
     }
 
@@ -187,7 +193,7 @@ impl Log {
     }
 
     fn sync(&self) -> Result<()> {
-        store::sync_folder(&self.folder).map_err(failed("sync", &self.folder))
+        local::sync_folder(&self.folder).map_err(failed("sync", &self.folder))
     }
 
     /// Makes the moves of a publish, unless its stage is gone, which means that they are made.
@@ -228,6 +234,24 @@ impl Log {
     }
 }
 
+/// Held while a run lasts.
+pub type Lock = File;
+
+/// Where a run's loaders write. It is plain data.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Stage(PathBuf);
+
+impl Stage {
+    /// A file that a publish may move to `name` in the folder, or with no name to the destination itself.
+    pub fn create(&self, _name: Option<&str>) -> Result<Output> {
+        // No data extension, so that no reader's glob finds it.
+        let name = format!("{}.staged", store::unique());
+        let path = self.0.join(&name);
+        let file = if_present(File::create_new(&path)).map_err(failed("create", &path))?;
+        Ok(Output::new(local::Staged { file: file.ok_or_else(Error::fenced)?, name }))
+    }
+}
+
 /// One run's claim on a destination.
 #[derive(Debug, Clone)]
 pub struct Epoch {
@@ -239,8 +263,12 @@ pub struct Epoch {
 
 impl Epoch {
     /// The folder for this run's output. Nothing may create it again once a later claim has removed it.
-    pub fn stage(&self) -> PathBuf {
+    fn folder(&self) -> PathBuf {
         self.log.folder.join(&self.stage)
+    }
+
+    pub fn stage(&self) -> Stage {
+        Stage(self.folder())
     }
 
     pub fn overtaken(&self) -> Result<bool> {
@@ -251,11 +279,16 @@ impl Epoch {
     pub fn commit(&self, state: State, moves: &Moves) -> Result<()> {
         let publish = Some((self.stage.clone(), moves.clone()));
         let entry = Entry { version: VERSION, run_id: self.run_id.clone(), state, publish };
-        let stage = self.stage();
+        let stage = self.folder();
         let drafted = self.draft(self.number + 1, &entry)?
-            && if_present(store::sync_folder(&stage)).map_err(failed("sync", &stage))?.is_some();
+            && if_present(local::sync_folder(&stage)).map_err(failed("sync", &stage))?.is_some();
         fault::hit(Point::PublishMarked)?;
         if drafted && self.link(self.number + 1)? { Ok(()) } else { Err(Error::fenced()) }
+    }
+
+    /// After a `commit` whose reply was lost: whether it counts. A local disk loses no reply.
+    pub fn committed(&self) -> Result<bool> {
+        Ok(false)
     }
 
     /// Makes a commit durable, and then visible.
@@ -271,11 +304,11 @@ impl Epoch {
 
     /// Instead of a commit.
     pub fn discard(&self) -> Result<()> {
-        self.log.remove_stage(&self.stage()).map(drop)
+        self.log.remove_stage(&self.folder()).map(drop)
     }
 
     fn draft_path(&self, number: u64) -> PathBuf {
-        self.stage().join(format!("{number}.draft"))
+        self.folder().join(format!("{number}.draft"))
     }
 
     /// False if the stage is gone.

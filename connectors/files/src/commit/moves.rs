@@ -11,12 +11,14 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use crate::store::{self, MOVING, if_present, sync_folder};
+use crate::store::local::{self, sync_folder};
+use crate::store::{MOVING, if_present};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Move {
+    /// From [`crate::store::Output::finish`].
     pub staged: String,
-    /// Its name in the folder, which no other publish uses.
+    /// Its path in the folder, with `/` after each partition, which no other publish uses.
     pub name: String,
 }
 
@@ -108,12 +110,12 @@ impl Folder<'_> {
 
     fn kept(&self, folder: &Path) -> io::Result<BTreeSet<OsString>> {
         let removed = |name: &OsString| name.to_str().is_some_and(|name| self.remove.contains(name));
-        Ok(store::names(folder)?.into_iter().filter(|name| !removed(name)).collect())
+        Ok(local::names(folder)?.into_iter().filter(|name| !removed(name)).collect())
     }
 
     /// Links every file that stays into the next folder, then swaps the two. Returns the names linked.
     fn exchange(&self) -> io::Result<BTreeSet<OsString>> {
-        for stale in store::names(self.next)? {
+        for stale in local::names(self.next)? {
             if !self.add.iter().any(|file| *file.name == stale) {
                 fs::remove_file(self.next.join(stale))?;
             }
@@ -124,7 +126,7 @@ impl Folder<'_> {
         }
         copy_access(&fs::metadata(self.destination)?, self.next)?;
         sync_folder(self.next)?;
-        store::exchange(self.next, self.destination)?;
+        local::exchange(self.next, self.destination)?;
         Ok(kept)
     }
 

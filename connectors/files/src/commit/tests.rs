@@ -4,7 +4,7 @@ use super::*;
 
 fn log() -> (tempfile::TempDir, Log) {
     let root = tempfile::tempdir().unwrap();
-    let log = Log::open(&root.path().join("out")).unwrap();
+    let log = Log::open(&Store, &root.path().join("out")).unwrap();
     (root, log)
 }
 
@@ -16,14 +16,14 @@ fn marked(mark: &str) -> State {
 fn stage(log: &Log, epoch: &Epoch) -> Moves {
     let add = ["a", "b"].map(|part| Move { staged: part.into(), name: format!("{}{part}.csv", epoch.number) });
     for file in &add {
-        fs::write(epoch.stage().join(&file.staged), "x").unwrap();
+        fs::write(epoch.folder().join(&file.staged), "x").unwrap();
     }
     let remove = visible(log).into_iter().filter(|name| name.ends_with(".csv")).collect();
     Moves::Folder { add: add.into(), remove, continues: false }
 }
 
 fn visible(log: &Log) -> Vec<String> {
-    store::names(&log.destination).unwrap().into_iter().map(|name| name.into_string().unwrap()).collect()
+    local::names(&log.destination).unwrap().into_iter().map(|name| name.into_string().unwrap()).collect()
 }
 
 fn publish(log: &Log, mark: &str) {
@@ -73,7 +73,7 @@ fn moves_that_were_made_are_not_made_again() {
         let (killed, _) = log.claim("killed").unwrap();
         let moves = stage(&log, &killed);
         killed.commit(marked("2"), &moves).unwrap();
-        moves.make(&killed.stage(), &log.destination).unwrap();
+        moves.make(&killed.folder(), &log.destination).unwrap();
         log.claim("next").unwrap();
         assert_eq!(visible(&log), ["3a.csv", "3b.csv", "kept"]);
     }
@@ -90,7 +90,7 @@ fn a_half_made_move_is_not_read_and_is_finished() {
     fs::remove_file(log.destination.join("1a.csv")).unwrap();
 
     for path in ["out", "*/*.csv"] {
-        let error = store::find(root.path(), path, None, &Default::default()).unwrap_err();
+        let error = Store.find(root.path(), path, None, &Default::default()).unwrap_err();
         assert!(error.to_string().contains("unfinished"), "{error}");
     }
     log.claim("next").unwrap();
@@ -103,7 +103,7 @@ fn racing_runs_without_the_lock_lose_no_update() {
     let count = |state: &State| state.marks.get("job").map_or(0, |mark| mark.parse::<usize>().unwrap());
     let attempt = || {
         let (epoch, state) = log.claim("run").ok()?;
-        fs::write(epoch.stage().join("part"), "x").ok()?;
+        fs::write(epoch.folder().join("part"), "x").ok()?;
         let add = vec![Move { staged: "part".into(), name: format!("{}.csv", epoch.number) }];
         let moves = Moves::Folder { add, remove: Default::default(), continues: false };
         epoch.commit(marked(&(count(&state) + 1).to_string()), &moves).ok()?;

@@ -5,16 +5,18 @@ pub mod csv;
 mod declared;
 pub mod parquet;
 
-use std::fs::File;
 use std::ops::Range;
+use std::sync::Arc;
 
+use async_trait::async_trait;
 use engine_contract::file_options::Format;
-use engine_contract::{Batch, Field, Layout, Load, Native, Notes, Result, Token};
+use engine_contract::handoff::Sender;
+use engine_contract::{Batch, Column, Field, Layout, Load, Native, Notes, Result, Token};
 use serde::{Deserialize, Serialize};
 
 use crate::pipeline::blocking;
 use crate::spec::Codec;
-use crate::store::Stored;
+use crate::store::{Output, Stored};
 
 /// A part of a file that holds whole rows.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -29,6 +31,76 @@ fn native(name: impl Into<String>, detail: Token) -> Native {
     Native { kind: crate::KIND.name.into(), name: name.into(), detail }
 }
 
+/// Where a reader puts its batches.
+#[async_trait]
+pub trait Outlet: Send {
+    async fn send(&mut self, batch: Batch) -> Result<()>;
+}
+
+#[async_trait]
+impl Outlet for Sender {
+    async fn send(&mut self, batch: Batch) -> Result<()> {
+        Sender::send(self, batch).await
+    }
+}
+
+/// One file that has been described. All but `file` and `read` may wait.
+#[async_trait]
+pub trait Reading: Send + Sync {
+    fn file(&self) -> &Stored;
+
+    /// About how many rows it has, where that is cheap to know.
+    fn rough_rows(&self) -> Option<u64>;
+
+    /// Consecutive sections of about `bytes`, each with its size. None for a file that must be read from its start.
+    fn sections(&self, bytes: u64) -> Result<Vec<(Section, u64)>>;
+
+    /// Sends the rows in their order, or fails. The layout names any of the file's columns, and at least one.
+    async fn read(
+        &self,
+        section: Option<Section>,
+        layout: &Arc<Layout>,
+        out: &mut dyn Outlet,
+        notes: &Notes,
+    ) -> Result<()>;
+}
+
+/// The same as plain data.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub enum Input {
+    Csv(Box<csv::Input>),
+    Parquet(parquet::Input),
+}
+
+impl std::ops::Deref for Input {
+    type Target = dyn Reading;
+
+    fn deref(&self) -> &Self::Target {
+        match self {
+            Self::Csv(input) => &**input,
+            Self::Parquet(input) => input,
+        }
+    }
+}
+
+/// The columns of one or more files of a format, and those of the files that have any content, in their order.
+/// With `typed`, the target gives the columns their types, so none has to be inferred.
+pub async fn describe(
+    format: Format,
+    files: Vec<(Stored, Codec)>,
+    typed: bool,
+    notes: &Notes,
+) -> Result<(Vec<Column>, Vec<Input>)> {
+    fn wrap<T>((columns, inputs): (Vec<Column>, Vec<T>), wrap: fn(T) -> Input) -> (Vec<Column>, Vec<Input>) {
+        (columns, inputs.into_iter().map(wrap).collect())
+    }
+    let own = notes.clone();
+    Ok(match format {
+        Format::Csv => wrap(csv::describe(files, typed, notes).await?, |input| Input::Csv(input.into())),
+        Format::Parquet => wrap(blocking(move || parquet::describe(files, typed, &own)).await?, Input::Parquet),
+    })
+}
+
 /// Writes one file. Its calls alternate between rayon, which must not wait, and a thread that may.
 pub trait Writer: Send {
     /// No I/O. True if [`Writer::write`] is due.
@@ -39,8 +111,8 @@ pub trait Writer: Send {
 
     fn write(&mut self) -> Result<()>;
 
-    /// After `end` and `write`: makes the file complete and durable. Returns the rows left out on request.
-    fn close(self: Box<Self>, notes: &Notes) -> Result<u64>;
+    /// After `end` and `write`: writes the file's end. Also returns the rows left out on request.
+    fn close(self: Box<Self>, notes: &Notes) -> Result<(Output, u64)>;
 }
 
 /// All that is needed to write the files of one run, as plain data.
@@ -69,7 +141,7 @@ impl Blueprint {
     }
 
     /// With `rewrite`, the file begins with the rows of the existing one.
-    pub fn create(&self, file: File, rewrite: bool) -> Result<Box<dyn Writer>> {
+    pub fn create(&self, file: Output, rewrite: bool) -> Result<Box<dyn Writer>> {
         Ok(match self {
             Self::Csv(blueprint) => Box::new(blueprint.create(file, rewrite)?),
             Self::Parquet(blueprint) => Box::new(blueprint.create(file, rewrite)?),
@@ -82,6 +154,6 @@ fn invert(positions: &[usize], width: usize) -> Vec<Option<usize>> {
     (0..width).map(|column| positions.iter().position(|position| *position == column)).collect()
 }
 
-fn unwritable(error: impl std::fmt::Display) -> engine_contract::Error {
+pub fn unwritable(error: impl std::fmt::Display) -> engine_contract::Error {
     engine_contract::Error::new(format!("cannot write the output file: {error}"))
 }

@@ -9,30 +9,34 @@ use engine_contract::file_options::Format;
 use engine_contract::{Error, Notes, Result};
 use glob::Pattern;
 
-use super::{MOVING, Stored, failed, names};
+use super::local::names;
+use super::{MOVING, Store, Stored, failed};
 use crate::spec::Extension;
 
 /// How often, and how far apart, a listing is tried while its files are changing.
 const TRIES: u32 = 40;
 const PAUSE: Duration = Duration::from_millis(50);
 
-/// Hidden files, and by Hadoop's convention `_SUCCESS`, `_temporary` and `_engine`.
+/// Hidden files, and by Hadoop's convention `_SUCCESS`, `_temporary` and `_engine`, but not the partition `_id=7`.
 fn is_hidden(name: &OsStr) -> bool {
-    matches!(name.as_encoded_bytes().first(), Some(b'.' | b'_'))
+    let name = name.as_encoded_bytes();
+    name.starts_with(b".") || (name.starts_with(b"_") && !name.contains(&b'='))
 }
 
-/// The names of a folder's own files in this format, sorted.
-pub fn data_files(folder: &Path, format: Format) -> Result<Vec<String>> {
-    let names = names(folder).map_err(failed("list", folder))?.into_iter();
-    let wanted = |name: &OsStr| !is_hidden(name) && Extension::of(name).format == Some(format);
-    let names = names.filter(|name| wanted(name) && folder.join(name).is_file());
-    let text = |name: std::ffi::OsString| {
-        name.into_string().map_err(|name| Error::new(format!("the name of {:?} is not UTF-8", folder.join(name))))
-    };
-    names.map(text).collect()
+pub fn visible(folder: &Path, subfolders: bool) -> Result<Vec<Stored>> {
+    let mut files = Vec::new();
+    for name in names(folder).map_err(failed("list", folder))?.into_iter().filter(|name| !is_hidden(name)) {
+        let path = folder.join(name);
+        if subfolders && path.is_dir() && !path.is_symlink() {
+            files.append(&mut visible(&path, true)?);
+        } else {
+            files.extend(Store.file(&path)?);
+        }
+    }
+    Ok(files)
 }
 
-/// The files of one moment, sorted by name. There is at least one.
+/// The files of one moment, sorted by name.
 pub fn find(root: &Path, path: &str, format: Option<Format>, notes: &Notes) -> Result<Vec<Stored>> {
     let whole = root.join(path);
     let list = || Listing { format, notes, files: BTreeSet::new() }.run(root, path);
@@ -44,11 +48,9 @@ pub fn find(root: &Path, path: &str, format: Option<Format>, notes: &Notes) -> R
         if let Some(folder) = first.iter().find(|file| file.ends_with(MOVING)).and_then(|marker| marker.parent()) {
             problem = Error::new(format!("a publish into `{}` is unfinished", folder.display()))
                 .help("run the job that writes the folder again; it finishes the publish first");
-        } else if first.is_empty() {
-            return Err(Error::new(format!("no file matches `{}`", whole.display()))
-                .help("check `from.path`, which is relative to the link, and `from.format`"));
         } else {
-            let stored: Result<Vec<_>> = first.iter().map(|file| Stored::at(file)).collect();
+            let at = |file: &PathBuf| Ok(Stored::described(file, &file.metadata().map_err(failed("read", file))?));
+            let stored: Result<Vec<_>> = first.iter().map(at).collect();
             if list()? == first {
                 return stored;
             }
@@ -132,9 +134,6 @@ impl Listing<'_> {
             } else if is_hidden(&name) {
                 self.report_hidden(&path);
             } else if path.is_dir() {
-                if let Some((column, _)) = name.to_string_lossy().split_once('=') {
-                    self.notes.warn(format!("`{column}` stands in the names of folders, and is not read as a column"));
-                }
                 self.walk(&path, seen, files)?;
             } else if path.is_file() || !path.exists() {
                 files.push(path);

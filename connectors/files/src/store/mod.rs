@@ -1,59 +1,80 @@
-//! The local disk: opening a file as it was when listed, and the few calls that make a change durable.
+//! Where files lie. Every call but [`Store::open`] and [`Store::bind`] may wait, so it runs on a blocking thread.
 
 mod list;
+pub mod local;
+mod output;
+mod stored;
 
-use std::fs::{self, File, Metadata};
+use std::fs;
 use std::hash::{BuildHasher, RandomState};
 use std::io::{self, ErrorKind};
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use engine_contract::{Error, Result};
-use serde::{Deserialize, Serialize};
+use engine_contract::file_options::Format;
+use engine_contract::{Error, Notes, Result, Secret};
 
-pub use list::{data_files, find};
+pub use output::{HEAD_BYTES, Output, Upload};
+pub use stored::{Opened, Stored};
 
 /// Stands in a folder while a publish moves its files one by one.
 pub const MOVING: &str = "_engine_moving";
 
+#[derive(Debug, Clone)]
+pub struct Store;
+
+impl Store {
+    /// The store of a URL, and the folder that the URL names. It does no I/O. A relative path starts at `base`.
+    pub fn open(url: &str, _password: Option<&Secret>, base: &Path) -> Result<(Self, PathBuf)> {
+        let root = base.join(local::folder_of(url)?);
+        Ok((Self, std::path::absolute(root.join(".")).map_err(failed("find", &root))?.components().collect()))
+    }
+
+    /// Plain data names no store, so each [`Stored`] and stage that `read` deserialises is taken to lie in this one.
+    pub fn bind<T>(&self, read: impl FnOnce() -> T) -> T {
+        read()
+    }
+
+    /// The files that a source's `path` names at one moment, sorted by name. There may be none.
+    pub fn find(&self, root: &Path, path: &str, format: Option<Format>, notes: &Notes) -> Result<Vec<Stored>> {
+        list::find(root, path, format, notes)
+    }
+
+    /// The files in a folder that are not hidden, sorted by name. A folder that is missing has none.
+    pub fn list(&self, folder: &Path, subfolders: bool) -> Result<Vec<Stored>> {
+        list::visible(folder, subfolders)
+    }
+
+    /// `None` for a folder too.
+    pub fn file(&self, path: &Path) -> Result<Option<Stored>> {
+        let found = if_present(fs::metadata(path)).map_err(failed("read", path))?;
+        Ok(found.filter(|found| found.is_file()).map(|found| Stored::described(path, &found)))
+    }
+
+    pub fn exists(&self, path: &Path) -> Result<bool> {
+        Ok(path.exists())
+    }
+
+    /// The one spelling of a target below `root`, once it is known that a publish can put a file or a folder there.
+    pub fn destination(&self, root: &Path, below: &Path, folder: bool) -> Result<PathBuf> {
+        local::destination(root, below, folder)
+    }
+
+    /// For `plan`: the permissions that a publish to a destination lacks, and where readers can see it half made.
+    pub fn review(&self, destination: &Path, _folder: bool) -> Result<(Vec<String>, Vec<String>)> {
+        use rustix::fs::{Access, access};
+        let parent = destination.ancestors().skip(1).find(|folder| folder.exists());
+        let closed = parent.filter(|folder| access(*folder, Access::WRITE_OK).is_err());
+        let nested = fs::read_dir(destination).into_iter().flatten().flatten().any(|entry| entry.path().is_dir());
+        let caveat = "the folder has subfolders, so files move into it one by one, and a reader can see only some";
+        Ok((
+            Vec::from_iter(closed.map(|folder| format!("permission to write `{}`", folder.display()))),
+            Vec::from_iter(nested.then(|| caveat.into())),
+        ))
+    }
+}
+
 pub fn failed<'a>(verb: &'a str, path: &'a Path) -> impl Fn(io::Error) -> Error + 'a {
     move |error| Error::new(format!("cannot {verb} `{}`: {error}", path.display()))
-}
-
-/// One version of a file.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Stored {
-    pub path: PathBuf,
-    pub bytes: u64,
-    inode: u64,
-    modified: (i64, i64),
-}
-
-impl Stored {
-    pub fn at(path: &Path) -> Result<Self> {
-        Ok(Self::described(path, &fs::metadata(path).map_err(failed("read", path))?))
-    }
-
-    fn described(path: &Path, metadata: &Metadata) -> Self {
-        let modified = (metadata.mtime(), metadata.mtime_nsec());
-        Self { path: path.into(), bytes: metadata.len(), inode: metadata.ino(), modified }
-    }
-
-    pub fn open(&self) -> Result<File> {
-        let file = if_present(File::open(&self.path)).map_err(failed("read", &self.path))?;
-        let file = file.ok_or_else(|| self.changed())?;
-        let metadata = file.metadata().map_err(failed("read", &self.path))?;
-        if Self::described(&self.path, &metadata) == *self { Ok(file) } else { Err(self.changed()) }
-    }
-
-    pub fn check_unchanged(&self) -> Result<()> {
-        self.open().map(drop)
-    }
-
-    fn changed(&self) -> Error {
-        Error::new(format!("`{}` changed while it was being read", self.path.display()))
-            .help("run the job again once the file is complete")
-    }
 }
 
 pub fn if_present<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {
@@ -63,41 +84,7 @@ pub fn if_present<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {
     }
 }
 
-/// The names in a folder, sorted. A folder that is missing has none.
-pub fn names(folder: &Path) -> io::Result<Vec<std::ffi::OsString>> {
-    let entries = if_present(fs::read_dir(folder))?.into_iter().flatten();
-    let mut names = entries.map(|entry| Ok(entry?.file_name())).collect::<io::Result<Vec<_>>>()?;
-    names.sort();
-    Ok(names)
-}
-
-/// Makes the names in a folder survive a power cut.
-pub fn sync_folder(folder: &Path) -> io::Result<()> {
-    File::open(folder)?.sync_all()
-}
-
-pub fn create_folders(folder: &Path) -> io::Result<()> {
-    let missing = folder.ancestors().take_while(|folder| !folder.exists()).count();
-    fs::create_dir_all(folder)?;
-    folder.ancestors().skip(1).take(missing).try_for_each(sync_folder)
-}
-
-/// Swaps two folders in one step, where the file system can.
-pub fn exchange(first: &Path, second: &Path) -> io::Result<()> {
-    use rustix::fs::{CWD, RenameFlags, renameat_with};
-    Ok(renameat_with(CWD, first, CWD, second, RenameFlags::EXCHANGE)?)
-}
-
 /// A name that no other process or call chooses.
 pub fn unique() -> String {
     format!("{:016x}", RandomState::new().hash_one(std::process::id()))
-}
-
-/// The file at `path`, or with a missing end what it would be, with every symbolic link followed.
-pub fn resolve(path: &Path) -> io::Result<PathBuf> {
-    match (if_present(path.canonicalize())?, path.parent(), path.file_name()) {
-        (Some(real), ..) => Ok(real),
-        (None, Some(parent), Some(name)) => Ok(resolve(parent)?.join(name)),
-        _ => Err(ErrorKind::NotFound.into()),
-    }
 }

@@ -1,31 +1,37 @@
 //! Writes one stream of batches to a file of its own in a run's stage.
 
-use std::fs::File;
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use engine_contract::handoff::Receiver;
-use engine_contract::{Error, Layout, Loader, Notes, Receipt, Result, cpu};
+use engine_contract::{Layout, Loader, Notes, Receipt, Result, cpu};
 use serde::{Deserialize, Serialize};
 
-use crate::formats::{Blueprint, Writer};
+use crate::commit::{Move, Stage};
+use crate::formats::{Blueprint, Writer, unwritable};
 use crate::pipeline::blocking;
-use crate::store::{self, failed, if_present};
+use crate::store;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Staging {
-    pub stage: PathBuf,
+    pub stage: Stage,
     pub blueprint: Blueprint,
     /// The new file begins with the rows of the existing one.
     pub rewrite: bool,
+    /// In a folder: how the name of a part begins, and how it ends.
+    pub naming: Option<(String, String)>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Written {
+    pub file: Move,
+    pub witness: String,
 }
 
 /// The output of a receipt.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Part {
-    /// `None` if there were no rows.
-    pub name: Option<String>,
+    pub files: Vec<Written>,
     pub left_out: u64,
 }
 
@@ -39,27 +45,30 @@ impl PartLoader {
         Self { staging: Arc::new(staging), notes }
     }
 
-    pub async fn write_empty(&self) -> Result<String> {
+    pub async fn write_empty(&self) -> Result<Written> {
         let (name, writer) = self.create().await?;
-        self.complete(writer).await.map(|_| name)
+        self.complete(name, writer).await.map(|(written, _)| written)
     }
 
     async fn create(&self) -> Result<(String, Box<dyn Writer>)> {
         let staging = self.staging.clone();
         blocking(move || {
-            // No data extension, so that no reader's glob finds it.
-            let name = format!("{}.staged", store::unique());
-            let path = staging.stage.join(&name);
-            let file = if_present(File::create_new(&path)).map_err(failed("create", &path))?;
-            Ok((name, staging.blueprint.create(file.ok_or_else(Error::fenced)?, staging.rewrite)?))
+            let name = staging.naming.as_ref().map(|(start, end)| format!("{start}-{}-{end}", store::unique()));
+            let output = staging.stage.create(name.as_deref())?;
+            Ok((name.unwrap_or_default(), staging.blueprint.create(output, staging.rewrite)?))
         })
         .await
     }
 
-    async fn complete(&self, mut writer: Box<dyn Writer>) -> Result<u64> {
+    async fn complete(&self, name: String, mut writer: Box<dyn Writer>) -> Result<(Written, u64)> {
         let mut writer = cpu(move || writer.end().map(|()| writer)).await?;
         let notes = self.notes.clone();
-        blocking(move || writer.write().and_then(|()| writer.close(&notes))).await
+        blocking(move || {
+            let (output, left_out) = writer.write().and_then(|()| writer.close(&notes))?;
+            let (staged, head) = output.finish().map_err(unwritable)?;
+            Ok((Written { file: Move { staged, name }, witness: super::place::witness(&head) }, left_out))
+        })
+        .await
     }
 }
 
@@ -84,7 +93,8 @@ impl Loader for PartLoader {
             writer = if due { blocking(move || encoded.write().map(|()| encoded)).await? } else { encoded };
             next = input.next().await?;
         }
-        let part = Part { name: Some(name), left_out: self.complete(writer).await? };
+        let (written, left_out) = self.complete(name, writer).await?;
+        let part = Part { files: vec![written], left_out };
         Ok(Receipt { rows, output: serde_json::to_value(part)? })
     }
 }

@@ -2,17 +2,16 @@
 
 use std::path::Path;
 
-use engine_contract::file_options::Format;
 use engine_contract::value::calendar;
 use engine_contract::{
     Claim, Found, Inspected, Load, Mode, Notes, PastRun, Prepared, Result, RunOutcome, Sketch, Token,
 };
-use rustix::fs::{Access, access};
 
 use super::place::Place;
 use crate::commit::{Log, State};
 use crate::pipeline::blocking;
-use crate::store::Stored;
+use crate::spec::traits;
+use crate::store::{Store, Stored};
 
 pub struct Look {
     /// Without the marks of an output that is gone.
@@ -39,10 +38,10 @@ impl Look {
         let mut runs = state.runs.get(&claim.state_id).into_iter().flatten();
         let found = Found {
             address,
-            exists: place.path.exists(),
+            exists: place.store.exists(&place.path)?,
             mark: state.marks.get(&claim.state_id).cloned(),
             neighbours: state.marks.keys().filter(|id| **id != claim.state_id).cloned().collect(),
-            typed: existing.is_some() && place.codec.format == Format::Parquet,
+            typed: existing.is_some() && traits(place.codec.format).typed,
             succeeded_at: runs
                 .find(|run| run.run_id == claim.run_id && run.outcome == RunOutcome::Succeeded)
                 .map(|run| run.ended_at),
@@ -52,43 +51,29 @@ impl Look {
     }
 }
 
-pub async fn inspect(root: &Path, claim: &Claim, notes: Notes) -> Result<Inspected> {
-    let (place, claim) = (Place::of(root, claim).await?, claim.clone());
+pub async fn inspect(store: &Store, root: &Path, claim: &Claim, notes: Notes) -> Result<Inspected> {
+    let (place, claim) = (Place::of(store, root, claim).await?, claim.clone());
     blocking(move || {
-        let (state, unfinished) = Log::at(&place.path).look()?;
+        let (state, unfinished) = Log::at(&place.store, &place.path).look()?;
         let Look { mut state, found, .. } = Look::new(&place, &claim, state, unfinished, &notes)?;
         Ok(Inspected { found, runs: state.runs.remove(&claim.state_id).unwrap_or_default(), unreadable: None })
     })
     .await
 }
 
-pub async fn sketch(root: &Path, claim: &Claim, load: &Load) -> Result<Sketch> {
-    let place = Place::of(root, claim).await?;
+pub async fn sketch(store: &Store, root: &Path, claim: &Claim, load: &Load) -> Result<Sketch> {
+    let place = Place::of(store, root, claim).await?;
     let looked = place.clone();
-    let (first, nested, closed) = blocking(move || {
-        let folder = looked.path.ancestors().skip(1).find(|folder| folder.exists());
-        let nested = std::fs::read_dir(&looked.path).into_iter().flatten().flatten().any(|entry| entry.path().is_dir());
-        Ok((
-            looked.first_file()?,
-            nested,
-            folder.filter(|folder| access(*folder, Access::WRITE_OK).is_err()).map(Path::to_owned),
-        ))
-    })
-    .await?;
+    let (first, (lacking, caveats)) =
+        blocking(move || Ok((looked.first_file()?, looked.store.review(&looked.path, looked.folder)?))).await?;
     let (_, fields) = place.blueprint(load, first.as_ref().filter(|_| claim.mode == Mode::Append)).await?;
     let staging = place.folder.then_some(Token::Null);
-    let mut sketch = Sketch::new(Prepared { staging, ..Prepared::of(fields.into_iter().map(Some).collect()) });
-    sketch.lacking.extend(closed.map(|folder| format!("permission to write `{}`", folder.display())));
-    if nested {
-        sketch
-            .caveats
-            .push("the folder has subfolders, so files move into it one by one, and a reader can see only some".into());
-    }
-    Ok(sketch)
+    let prepared = Prepared { staging, ..Prepared::of(fields.into_iter().map(Some).collect()) };
+    Ok(Sketch { lacking, caveats, ..Sketch::new(prepared) })
 }
 
-pub async fn record_failure(root: &Path, claim: &Claim, epoch: i64, run: &PastRun) -> Result<()> {
-    let (place, id) = (Place::of(root, claim).await?, claim.state_id.clone());
+pub async fn record_failure(store: &Store, root: &Path, claim: &Claim, epoch: i64, run: &PastRun) -> Result<()> {
+    let (place, id) = (Place::of(store, root, claim).await?, claim.state_id.clone());
     let run = PastRun { ended_at: calendar::now(), ..run.clone() };
-    blocking(move || Log::at(&place.path).record_failure(epoch, &id, &run)).await
+    blocking(move || Log::at(&place.store, &place.path).record_failure(epoch, &id, &run)).await
 }

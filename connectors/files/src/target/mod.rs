@@ -4,7 +4,6 @@ mod loader;
 mod look;
 mod place;
 
-use std::fs::File;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
@@ -19,11 +18,11 @@ use engine_contract::{
 };
 use serde::Deserialize;
 
-use crate::commit::{Epoch, Log, Moves, State};
+use crate::commit::{Epoch, Lock, Log, Moves, State};
 use crate::pipeline::blocking;
-use crate::store::Stored;
+use crate::store::{self, Store, Stored};
 pub use loader::PartLoader;
-use loader::{Part, Staging};
+use loader::{Part, Staging, Written};
 use look::Look;
 pub use look::{inspect, record_failure, sketch};
 use place::Place;
@@ -36,18 +35,20 @@ pub struct FileTarget {
     state: State,
     /// The file that this run's rows are added to, or whose columns they take.
     existing: Option<Stored>,
+    /// Stands in the name of each new part.
+    witness: String,
     loader: Option<PartLoader>,
     moves: Moves,
     committed: bool,
     notes: Notes,
-    _lock: Option<File>,
+    _lock: Option<Lock>,
 }
 
 impl FileTarget {
-    pub async fn claim(root: &Path, claim: &Claim, timeout: Duration, notes: Notes) -> Result<Claimed> {
-        let place = Place::of(root, claim).await?;
-        let path = place.path.clone();
-        let log = blocking(move || Log::open(&path)).await?;
+    pub async fn claim(store: &Store, root: &Path, claim: &Claim, timeout: Duration, notes: Notes) -> Result<Claimed> {
+        let place = Place::of(store, root, claim).await?;
+        let (store, path) = (store.clone(), place.path.clone());
+        let log = blocking(move || Log::open(&store, &path)).await?;
         let lock = log.lock(timeout).await?;
         fault::hit(Point::ClaimLocked)?;
 
@@ -65,6 +66,7 @@ impl FileTarget {
             place,
             state_id: claim.state_id.clone(),
             epoch,
+            witness: state.witness.clone().unwrap_or_else(store::unique),
             state,
             existing,
             loader: None,
@@ -89,15 +91,15 @@ impl FileTarget {
         }
     }
 
-    async fn plan_moves(&mut self, mut staged: Vec<String>) -> Result<()> {
+    async fn plan_moves(&mut self, mut staged: Vec<Written>) -> Result<()> {
         // With no rows, a file is still needed to show the columns, or to vouch for the mark of a folder.
         let unseen = if self.place.folder { self.state.witness.is_none() } else { self.existing.is_none() };
         if staged.is_empty() && unseen {
             staged.push(self.loader()?.write_empty().await?);
         }
-        let (place, epoch) = (self.place.clone(), self.epoch.clone());
-        let (existing, witness) = (self.existing.clone(), self.state.witness.clone());
-        let (moves, witness) = blocking(move || place.moves(&epoch, staged, existing.as_ref(), witness)).await?;
+        let (place, continues) = (self.place.clone(), self.state.witness.is_some());
+        let (existing, witness) = (self.existing.clone(), self.witness.clone());
+        let (moves, witness) = blocking(move || place.moves(staged, existing.as_ref(), witness, continues)).await?;
         (self.moves, self.state.witness) = (moves, Some(witness));
         Ok(())
     }
@@ -116,7 +118,9 @@ impl Target for FileTarget {
         let prepared = self.place.blueprint(load, self.existing.as_ref()).await;
         let (blueprint, fields) = self.blame(prepared).await?;
         let rewrite = !self.place.folder && self.existing.is_some();
-        let staging = Staging { stage: self.epoch.stage(), blueprint, rewrite };
+        let ending = format!("{}.{}", self.witness, self.place.codec.extension());
+        let naming = self.place.folder.then(|| (format!("part-{:08}", self.epoch.number), ending));
+        let staging = Staging { stage: self.epoch.stage(), blueprint, rewrite, naming };
         let token = self.place.folder.then(|| serde_json::to_value(&staging)).transpose()?;
         self.loader = Some(PartLoader::new(staging, self.notes.clone()));
         Ok(Prepared {
@@ -134,7 +138,7 @@ impl Target for FileTarget {
         if left_out > 0 {
             self.notes.warn(format!("left out {left_out} row(s) with no value at all, as `csv.empty_rows` says"));
         }
-        let planned = self.plan_moves(parts.into_iter().filter_map(|part| part.name).collect()).await;
+        let planned = self.plan_moves(parts.into_iter().flat_map(|part| part.files).collect()).await;
         self.blame(planned).await?;
         Ok(Sealed::of(receipts.iter().map(|receipt| receipt.rows).sum::<u64>() - left_out))
     }
@@ -150,7 +154,7 @@ impl Target for FileTarget {
             None => state.marks.remove(&self.state_id),
         };
         state.add_run(&self.state_id, PastRun { ended_at: calendar::now(), ..publish.run.clone() });
-        let (epoch, moves) = (self.epoch.clone(), std::mem::take(&mut self.moves));
+        let (epoch, moves) = (self.epoch.clone(), self.moves.clone());
         // Until the outcome is known, an abort must spare the stage.
         self.committed = true;
         let outcome = blocking(move || epoch.commit(state, &moves).map(|()| epoch.finish(&moves))).await;
@@ -158,8 +162,15 @@ impl Target for FileTarget {
         outcome?
     }
 
-    /// A local disk loses no reply, so this run knows.
     async fn published(&mut self) -> Result<bool> {
+        let (epoch, moves, known) = (self.epoch.clone(), self.moves.clone(), self.committed);
+        // Until the outcome is known, an abort must spare the stage.
+        self.committed = true;
+        self.committed = blocking(move || {
+            let committed = known || epoch.committed()?;
+            committed.then(|| epoch.finish(&moves)).transpose().map(|_| committed)
+        })
+        .await?;
         Ok(self.committed)
     }
 

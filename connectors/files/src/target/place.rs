@@ -1,24 +1,21 @@
 //! What a destination holds now, whether that is what a mark vouches for, and the moves that change it.
 
-use std::fs::{self, File};
 use std::io::Read;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use engine_contract::file_options::Compression;
 use engine_contract::{Claim, Error, Field, Load, Mode, Result};
 
-use crate::commit::{Epoch, Move, Moves};
+use super::loader::Written;
+use crate::commit::Moves;
 use crate::formats::Blueprint;
 use crate::pipeline::blocking;
-use crate::spec::{Codec, Extension, Output};
-use crate::store::{self, Stored, failed, if_present};
-
-/// One file is recognised by this much of its beginning, so that a copy or a restored backup keeps its mark.
-const WITNESS_BYTES: u64 = 4096;
+use crate::spec::{Codec, Extension, Writing};
+use crate::store::{HEAD_BYTES, Store, Stored, failed};
 
 pub struct Place {
+    pub store: Store,
     pub path: PathBuf,
     pub folder: bool,
     pub codec: Codec,
@@ -26,10 +23,11 @@ pub struct Place {
 }
 
 impl Place {
-    pub async fn of(root: &Path, claim: &Claim) -> Result<Arc<Self>> {
-        let (root, mode) = (root.to_owned(), claim.mode);
-        let output = Output::new(crate::target_spec(&claim.destination)?, mode)?;
-        blocking(move || Self::new(&root, output, mode).map(Arc::new)).await
+    pub async fn of(store: &Store, root: &Path, claim: &Claim) -> Result<Arc<Self>> {
+        let (store, root, mode) = (store.clone(), root.to_owned(), claim.mode);
+        let Writing { path, folder, codec } = Writing::new(crate::target_spec(&claim.destination)?, mode)?;
+        blocking(move || Ok(Self { path: store.destination(&root, &path, folder)?, store, folder, codec, mode }.into()))
+            .await
     }
 
     /// `existing` is the file that rows are added to, or whose columns they take.
@@ -38,44 +36,23 @@ impl Place {
         Blueprint::new(&self.codec, load, existing.map(|file| (file.clone(), self.codec_of(file)))).await
     }
 
-    fn new(root: &Path, output: Output, mode: Mode) -> Result<Self> {
-        let Output { path, folder, codec } = output;
-        let written = root.join(path);
-        let refuse = |problem: &str, fix: &str| Err(Error::new(format!("`{}` {problem}", written.display())).help(fix));
-        let root = store::resolve(root).map_err(failed("find", root))?;
-        let path = store::resolve(&written).map_err(failed("find", &written))?;
-        let Some(parent) = path.parent().filter(|parent| parent.starts_with(&root)) else {
-            return refuse(
-                "leads out of its link, by a symbolic link",
-                "declare a link for the place that it leads to",
-            );
-        };
-        if let Some(found) = if_present(fs::metadata(&path)).map_err(failed("read", &path))? {
-            if folder && !found.is_dir() {
-                return refuse("is a file, but a name without a format's extension means a folder", "change `to.path`");
-            }
-            if !folder && !found.is_file() {
-                return refuse("is not a file, but a name with a format's extension means one", "change `to.path`");
-            }
-            if folder && fs::metadata(parent).map_err(failed("read", parent))?.dev() != found.dev() {
-                return refuse("is a mount point, so files cannot be moved into it", "write to a folder inside it");
-            }
+    fn parts(&self) -> Result<Vec<Stored>> {
+        if !self.folder {
+            return Ok(Vec::from_iter(self.store.file(&self.path)?));
         }
-        Ok(Self { path, folder, codec, mode })
+        let mut files = self.store.list(&self.path, false)?;
+        files.retain(|file| Extension::of(&file.path).format == Some(self.codec.format));
+        Ok(files)
     }
 
-    fn parts(&self) -> Result<Vec<String>> {
-        store::data_files(&self.path, self.codec.format)
+    fn name(&self, file: &Stored) -> Result<String> {
+        let name = file.path.strip_prefix(&self.path).ok().and_then(Path::to_str);
+        name.map(String::from).ok_or_else(|| Error::new(format!("the name of {:?} is not UTF-8", file.path)))
     }
 
     /// The first data file that has any content.
     pub fn first_file(&self) -> Result<Option<Stored>> {
-        let paths = match self.folder {
-            true => self.parts()?.iter().map(|name| self.path.join(name)).collect(),
-            false => Vec::from_iter(self.path.exists().then(|| self.path.clone())),
-        };
-        let mut files = paths.iter().map(|path| Stored::at(path));
-        files.find(|file| !file.as_ref().is_ok_and(|file| file.bytes == 0)).transpose()
+        Ok(self.parts()?.into_iter().find(|file| file.bytes > 0))
     }
 
     /// An older part may be compressed otherwise than the new ones.
@@ -88,39 +65,42 @@ impl Place {
     /// deleting old parts does not make a job load them again.
     pub fn shows(&self, witness: &str) -> Result<bool> {
         if self.folder {
-            return Ok(self.parts()?.iter().any(|name| name.contains(witness)));
+            return Ok(self.parts()?.iter().any(|file| file.path.to_string_lossy().contains(witness)));
         }
         let length = witness.split_once(':').and_then(|(length, _)| length.parse().ok());
-        Ok(self.path.exists() && beginning(&self.path, length.unwrap_or(0))? == witness)
+        Ok(self.beginning(length.unwrap_or(0))?.is_some_and(|found| found == witness))
+    }
+
+    fn beginning(&self, most: usize) -> Result<Option<String>> {
+        let Some(file) = self.store.file(&self.path)? else { return Ok(None) };
+        let mut head = Vec::new();
+        file.open()?.take(most as u64).read_to_end(&mut head).map_err(failed("read", &self.path))?;
+        Ok(Some(witness(&head)))
     }
 
     /// The moves that publish the staged files, and the witness of the result.
     pub fn moves(
         &self,
-        epoch: &Epoch,
-        staged: Vec<String>,
+        staged: Vec<Written>,
         existing: Option<&Stored>,
-        witness: Option<String>,
+        witness: String,
+        continues: bool,
     ) -> Result<(Moves, String)> {
         if !self.folder {
             existing.map(Stored::check_unchanged).transpose()?;
             return match staged.as_slice() {
-                [] => Ok((Moves::Nothing, beginning(&self.path, WITNESS_BYTES)?)),
-                [only] => Ok((Moves::File(only.clone()), beginning(&epoch.stage().join(only), WITNESS_BYTES)?)),
+                [] => Ok((Moves::Nothing, self.beginning(HEAD_BYTES)?.unwrap_or_default())),
+                [only] => Ok((Moves::File(only.file.staged.clone()), only.witness.clone())),
                 _ => Err(Error::new("several loaders wrote to one file")),
             };
         }
-        let continues = witness.is_some();
-        let witness = witness.unwrap_or_else(store::unique);
-        let name = |index| format!("part-{:08}-{index:04}-{witness}.{}", epoch.number, self.codec.extension());
-        let add = staged.into_iter().enumerate().map(|(index, staged)| Move { staged, name: name(index) }).collect();
+        let add = staged.into_iter().map(|written| written.file).collect();
         let remove = if self.mode == Mode::Replace { self.parts()? } else { Vec::new() };
-        Ok((Moves::Folder { add, remove: remove.into_iter().collect(), continues }, witness))
+        let remove = remove.iter().map(|file| self.name(file)).collect::<Result<_>>()?;
+        Ok((Moves::Folder { add, remove, continues }, witness))
     }
 }
 
-fn beginning(path: &Path, most: u64) -> Result<String> {
-    let mut bytes = Vec::new();
-    File::open(path).and_then(|file| file.take(most).read_to_end(&mut bytes)).map_err(failed("read", path))?;
-    Ok(format!("{}:{:016x}", bytes.len(), xxhash_rust::xxh3::xxh3_64(&bytes)))
+pub fn witness(head: &[u8]) -> String {
+    format!("{}:{:016x}", head.len(), xxhash_rust::xxh3::xxh3_64(head))
 }

@@ -22,7 +22,6 @@ use crate::spec::Codec;
 use crate::store::Stored;
 use chunks::Packing;
 use numbers::Spelling;
-pub use read::read;
 use records::Syntax;
 pub use settings::Settings;
 use survey::Evidence;

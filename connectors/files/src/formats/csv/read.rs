@@ -1,18 +1,20 @@
 //! Parses the rows of a file into batches of the target's types.
 
+use std::io::Read;
 use std::sync::Arc;
 
-use engine_contract::file_options::EmptyRows;
-use engine_contract::handoff::Sender;
+use async_trait::async_trait;
+use engine_contract::file_options::{Compression, EmptyRows};
 use engine_contract::{Batch, BatchBuilder, Error, Layout, Notes, Refusal, Result, Type, Value};
 
 use super::chunks::{Chunk, Skipped};
 use super::numbers::{self, Spelling};
 use super::records::Cell;
 use super::{Input, Settings, dates};
-use crate::formats::Section;
 use crate::formats::columns::positions;
+use crate::formats::{Outlet, Reading, Section};
 use crate::pipeline::Pipeline;
+use crate::store::Stored;
 
 /// What a cell needs before the builder can read it. It is chosen once for each column.
 #[derive(Clone, Copy, PartialEq)]
@@ -179,11 +181,11 @@ fn unhex<'a>(digits: &str, out: &'a mut Vec<u8>) -> Option<&'a [u8]> {
     Some(out)
 }
 
-pub async fn read(
+async fn read(
     input: &Input,
     section: Option<Section>,
     layout: &Arc<Layout>,
-    out: &mut Sender,
+    out: &mut dyn Outlet,
     notes: &Notes,
 ) -> Result<()> {
     let parser = Arc::new(Parser::new(input, layout)?);
@@ -206,4 +208,35 @@ pub async fn read(
         ));
     }
     Ok(())
+}
+
+#[async_trait]
+impl Reading for Input {
+    fn file(&self) -> &Stored {
+        &self.file
+    }
+
+    fn rough_rows(&self) -> Option<u64> {
+        const SAMPLE: u64 = 256 << 10;
+        let mut head = Vec::new();
+        if self.packing.compression == Compression::None {
+            self.file.open().ok()?.take(SAMPLE).read_to_end(&mut head).ok()?;
+        }
+        let lines = head.split(|byte| *byte == b'\n').filter(|line| !line.is_empty()).count();
+        Some((lines.saturating_sub(1) as u128 * u128::from(self.file.bytes)).checked_div(head.len() as u128)? as u64)
+    }
+
+    fn sections(&self, bytes: u64) -> Result<Vec<(Section, u64)>> {
+        Input::sections(self, bytes)
+    }
+
+    async fn read(
+        &self,
+        section: Option<Section>,
+        layout: &Arc<Layout>,
+        out: &mut dyn Outlet,
+        notes: &Notes,
+    ) -> Result<()> {
+        read(self, section, layout, out, notes).await
+    }
 }

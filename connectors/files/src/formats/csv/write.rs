@@ -1,6 +1,5 @@
 //! Writes rows as delimited text that reads back the same.
 
-use std::fs::File;
 use std::io::{self, Write};
 
 use engine_contract::file_options::{CsvOptions, EmptyRows};
@@ -18,7 +17,7 @@ use crate::formats::declared::{declared, has_nanoseconds, in_source_file, spell}
 use crate::formats::{Writer, invert, unwritable};
 use crate::pipeline::blocking;
 use crate::spec::Codec;
-use crate::store::Stored;
+use crate::store::{Output, Stored};
 
 const WRITE_BYTES: usize = 1 << 20;
 
@@ -81,7 +80,7 @@ impl Blueprint {
         Ok(())
     }
 
-    pub fn create(&self, file: File, rewrite: bool) -> Result<CsvWriter> {
+    pub fn create(&self, file: Output, rewrite: bool) -> Result<CsvWriter> {
         let settings = Settings::new(&self.options)?;
         let mut writer = CsvWriter {
             file,
@@ -109,7 +108,7 @@ impl Blueprint {
 pub struct CsvWriter {
     blueprint: Blueprint,
     settings: Settings,
-    file: File,
+    file: Output,
     sink: Sink,
     /// The bytes that call for quotes.
     special: [bool; 256],
@@ -294,11 +293,10 @@ impl Writer for CsvWriter {
         Ok(())
     }
 
-    fn close(self: Box<Self>, notes: &Notes) -> Result<u64> {
-        self.file.sync_all().map_err(unwritable)?;
+    fn close(self: Box<Self>, notes: &Notes) -> Result<(Output, u64)> {
         if self.empty_rows > 0 && self.settings.empty_rows.is_none() && self.settings.null_text.is_empty() {
             notes.warn("some rows are all NULL, and so are empty in CSV; read them back with `csv.empty_rows: keep`");
         }
-        Ok(if self.settings.empty_rows == Some(EmptyRows::Skip) { self.empty_rows } else { 0 })
+        Ok((self.file, if self.settings.empty_rows == Some(EmptyRows::Skip) { self.empty_rows } else { 0 }))
     }
 }

@@ -8,24 +8,34 @@ mod schema;
 mod values;
 mod write;
 
-use engine_contract::file_options::Compression;
-use engine_contract::{Column, Error, Notes, Result, Type};
-use parquet::basic::CompressionCodec;
+use std::io::BufReader;
+use std::sync::Arc;
 
-use super::Section;
+use async_trait::async_trait;
+use bytes::Bytes;
+use engine_contract::file_options::Compression;
+use engine_contract::{Column, Error, Layout, Notes, Result, Type};
+use parquet::basic::CompressionCodec;
+use parquet::file::reader::{ChunkReader, Length};
+use serde::{Deserialize, Serialize};
+
 use super::columns::match_set;
 use super::declared::spell;
-use crate::store::Stored;
+use super::{Outlet, Reading, Section};
+use crate::spec::Codec;
+use crate::store::{Opened, Stored};
 use footer::Footer;
-pub use read::read;
 pub use write::{Blueprint, ROW_GROUP_MEMORY};
 
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Input(Stored);
+
 /// The columns of a set of files, each with a type that holds the values of all.
-pub fn describe(files: &[Stored], compression: Option<Compression>, typed: bool, notes: &Notes) -> Result<Vec<Column>> {
+pub fn describe(files: Vec<(Stored, Codec)>, typed: bool, notes: &Notes) -> Result<(Vec<Column>, Vec<Input>)> {
     let mut columns: Vec<footer::Described> = Vec::new();
-    for file in files {
+    for (file, Codec { compression, compression_is_given, .. }) in &files {
         let footer = Footer::read(file)?;
-        if compression.is_some_and(|compression| !footer.uses(codec(compression))) {
+        if *compression_is_given && !footer.uses(codec(*compression)) {
             notes.warn("a Parquet file is not compressed as `from.compression` says, and is read as its footer says");
         }
         let own = footer.columns();
@@ -54,7 +64,10 @@ pub fn describe(files: &[Stored], compression: Option<Compression>, typed: bool,
         let native = super::native(spell(own), serde_json::to_value(own)?);
         Ok(Column { name, ty: nanos::in_microseconds(own), nullable, native })
     };
-    columns.into_iter().map(column).collect()
+    Ok((
+        columns.into_iter().map(column).collect::<Result<_>>()?,
+        files.into_iter().map(|(file, _)| Input(file)).collect(),
+    ))
 }
 
 fn codec(compression: Compression) -> CompressionCodec {
@@ -89,17 +102,51 @@ fn widest(one: Type, other: Type) -> Option<Type> {
     })
 }
 
-/// Each row group, with its size.
-pub fn sections(file: &Stored) -> Result<Vec<(Section, u64)>> {
-    let (footer, mut row) = (Footer::read(file)?, 1);
-    let sections = (0..).zip(footer.metadata.row_groups()).map(|(index, group)| {
-        let section = Section { range: index..index + 1, first: row };
-        row += group.num_rows().unsigned_abs();
-        (section, group.compressed_size().unsigned_abs())
-    });
-    Ok(sections.collect())
+#[async_trait]
+impl Reading for Input {
+    fn file(&self) -> &Stored {
+        &self.0
+    }
+
+    fn rough_rows(&self) -> Option<u64> {
+        Some(Footer::read(&self.0).ok()?.metadata.file_metadata().num_rows().unsigned_abs())
+    }
+
+    fn sections(&self, _: u64) -> Result<Vec<(Section, u64)>> {
+        let (footer, mut row) = (Footer::read(&self.0)?, 1);
+        let sections = (0..).zip(footer.metadata.row_groups()).map(|(index, group)| {
+            let section = Section { range: index..index + 1, first: row };
+            row += group.num_rows().unsigned_abs();
+            (section, group.compressed_size().unsigned_abs())
+        });
+        Ok(sections.collect())
+    }
+
+    async fn read(
+        &self,
+        section: Option<Section>,
+        layout: &Arc<Layout>,
+        out: &mut dyn Outlet,
+        _: &Notes,
+    ) -> Result<()> {
+        read::read(&self.0, section, layout, out).await
+    }
 }
 
-pub fn rows(file: &Stored) -> Result<u64> {
-    Ok(Footer::read(file)?.metadata.file_metadata().num_rows().unsigned_abs())
+impl Length for Opened {
+    fn len(&self) -> u64 {
+        self.bytes()
+    }
+}
+
+impl ChunkReader for Opened {
+    type T = BufReader<Self>;
+
+    fn get_read(&self, start: u64) -> parquet::errors::Result<Self::T> {
+        Ok(BufReader::new(self.from(start)))
+    }
+
+    fn get_bytes(&self, start: u64, length: usize) -> parquet::errors::Result<Bytes> {
+        Ok(self.range(start, length)?)
+    }
 }

@@ -7,7 +7,6 @@ use arrow_array::types::{Date32Type, TimestampMicrosecondType};
 use arrow_array::{ArrayRef, RecordBatch};
 use arrow_schema::{DataType, Schema};
 use engine_contract::batch::BATCH_BYTES;
-use engine_contract::handoff::Sender;
 use engine_contract::{Batch, BatchBuilder, Field, Layout, Limits, Result, Type};
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
@@ -16,14 +15,14 @@ use parquet::file::metadata::{ColumnChunkMetaData, RowGroupMetaData};
 
 use super::footer::{Described, Footer, Meaning, damaged};
 use super::values::Values;
-use crate::formats::Section;
 use crate::formats::columns::positions;
+use crate::formats::{Outlet, Section};
 use crate::pipeline::{Feed, Pipeline};
 use crate::store::Stored;
 
 const MOST_ROWS: usize = 8192;
 
-pub async fn read(file: &Stored, section: Option<Section>, layout: &Arc<Layout>, out: &mut Sender) -> Result<()> {
+pub async fn read(file: &Stored, section: Option<Section>, layout: &Arc<Layout>, out: &mut dyn Outlet) -> Result<()> {
     let (file, layout) = (file.clone(), layout.clone());
     let mut batches = Pipeline::start(move |feed| decode(Converter::new(file, layout)?.into(), section, feed));
     while let Some(batch) = batches.next().await? {

@@ -1,6 +1,5 @@
 //! Writes a Parquet file: columns are encoded side by side in memory, and go to the disk a row group at a time.
 
-use std::fs::File;
 use std::sync::Arc;
 
 use arrow_array::new_null_array;
@@ -22,7 +21,7 @@ use super::arrays::to_stored;
 use super::footer::Footer;
 use super::schema::{self, NewColumn};
 use crate::formats::{Writer, unwritable};
-use crate::store::Stored;
+use crate::store::{Opened, Output, Stored};
 
 /// A row group ends at the first of these. The second spares readers, who may hold one decoded.
 pub const ROW_GROUP_MEMORY: usize = 24 << 20;
@@ -72,7 +71,7 @@ impl Blueprint {
             .set_offset_index_disabled(true)
     }
 
-    pub fn create(&self, file: File, rewrite: bool) -> Result<ParquetWriter> {
+    pub fn create(&self, file: Output, rewrite: bool) -> Result<ParquetWriter> {
         let (descriptor, hints, old) = match &self.columns {
             Columns::New(columns) => (Arc::new(schema::descriptor(columns).map_err(unwritable)?), None, None),
             Columns::Like(existing) => {
@@ -90,16 +89,16 @@ impl Blueprint {
         if let Some((existing, metadata)) = old {
             copy_row_groups(&existing.open()?, &metadata, &mut file).map_err(unwritable)?;
         }
-        let factory = ArrowRowGroupWriterFactory::try_new(&file, schema.clone()).map_err(unwritable)?;
+        let factory = ArrowRowGroupWriterFactory::new(&file, schema.clone());
         Ok(ParquetWriter { file, factory, schema, order: self.order.clone(), open: None, closed: Vec::new() })
     }
 }
 
 /// Copies the bytes, with no decoding.
 fn copy_row_groups(
-    from: &File,
+    from: &Opened,
     old: &ParquetMetaData,
-    to: &mut SerializedFileWriter<File>,
+    to: &mut SerializedFileWriter<Output>,
 ) -> Result<(), ParquetError> {
     for group in old.row_groups().iter().filter(|group| group.num_rows() > 0) {
         let mut copy = to.next_row_group()?;
@@ -132,7 +131,7 @@ fn memory(columns: &[ArrowColumnWriter]) -> usize {
 }
 
 pub struct ParquetWriter {
-    file: SerializedFileWriter<File>,
+    file: SerializedFileWriter<Output>,
     factory: ArrowRowGroupWriterFactory,
     schema: Arc<Schema>,
     order: Vec<Option<usize>>,
@@ -205,8 +204,7 @@ impl Writer for ParquetWriter {
         group.close().map(drop).map_err(unwritable)
     }
 
-    fn close(self: Box<Self>, _: &Notes) -> Result<u64> {
-        self.file.into_inner().map_err(unwritable)?.sync_all().map_err(unwritable)?;
-        Ok(0)
+    fn close(self: Box<Self>, _: &Notes) -> Result<(Output, u64)> {
+        Ok((self.file.into_inner().map_err(unwritable)?, 0))
     }
 }

@@ -1,0 +1,49 @@
+//! A file that is being written, where no reader sees it yet.
+
+use std::io::{self, Write};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+/// One file is recognised by this much of its beginning, so that a copy or a restored backup keeps its mark.
+pub const HEAD_BYTES: usize = 4096;
+
+/// A store's own way to take a file's bytes. Its calls may wait. Dropped unfinished, it leaves only garbage.
+pub trait Upload: Write + Send {
+    /// Makes the bytes durable. Returns what a publish needs to find them.
+    fn finish(self: Box<Self>) -> io::Result<String>;
+}
+
+pub struct Output {
+    upload: Box<dyn Upload>,
+    head: Vec<u8>,
+    written: Arc<AtomicU64>,
+}
+
+impl Output {
+    pub fn new(upload: impl Upload + 'static) -> Self {
+        Self { upload: Box::new(upload), head: Vec::new(), written: Arc::default() }
+    }
+
+    /// Counts its bytes, also after a format's writer has taken it.
+    pub fn meter(&self) -> Arc<AtomicU64> {
+        self.written.clone()
+    }
+
+    /// As [`Upload::finish`], and the file's first bytes.
+    pub fn finish(self) -> io::Result<(String, Vec<u8>)> {
+        Ok((self.upload.finish()?, self.head))
+    }
+}
+
+impl Write for Output {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let taken = self.upload.write(bytes)?;
+        self.head.extend_from_slice(&bytes[..taken.min(HEAD_BYTES - self.head.len())]);
+        self.written.fetch_add(taken as u64, Ordering::Relaxed);
+        Ok(taken)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
