@@ -8,6 +8,7 @@ mod project;
 mod proxy;
 mod python;
 mod replica;
+mod spark;
 
 use std::time::{Duration, Instant};
 
@@ -18,6 +19,7 @@ pub use project::{Outcome, Project, Running};
 pub use proxy::{Cut, Proxy};
 pub use python::python;
 pub use replica::Replica;
+pub use spark::{hive_port, spark};
 
 pub fn setting(name: &str) -> String {
     std::env::var(format!("ENGINE_TEST_{name}"))
