@@ -26,6 +26,8 @@ pub enum Compression {
     Gzip,
     Zstd,
     Snappy,
+    Bzip2,
+    Deflate,
 }
 
 /// Settings for delimited text. A reader works out those that are left out, or says that it cannot.

@@ -25,13 +25,23 @@ pub struct Traits {
     pub typed: bool,
 }
 
+/// What a stream of any bytes can be compressed with.
+const STREAMS: &[Compression] = &[
+    Compression::None,
+    Compression::Gzip,
+    Compression::Zstd,
+    Compression::Snappy,
+    Compression::Bzip2,
+    Compression::Deflate,
+];
+
 const FORMATS: &[Traits] = &[
     Traits {
         format: Format::Csv,
         name: "csv",
         title: "CSV",
         extensions: &["csv", "tsv"],
-        compressions: &[Compression::None, Compression::Gzip, Compression::Zstd],
+        compressions: STREAMS,
         packed: true,
         typed: false,
     },
@@ -51,7 +61,9 @@ const PACKINGS: &[(Compression, &str, &[&str])] = &[
     (Compression::None, "none", &[]),
     (Compression::Gzip, "gzip", &["gz", "gzip"]),
     (Compression::Zstd, "zstd", &["zst", "zstd"]),
-    (Compression::Snappy, "snappy", &[]),
+    (Compression::Snappy, "snappy", &["snappy"]),
+    (Compression::Bzip2, "bzip2", &["bz2", "bzip2"]),
+    (Compression::Deflate, "deflate", &["deflate"]),
 ];
 
 pub fn traits(format: Format) -> &'static Traits {

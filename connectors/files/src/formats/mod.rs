@@ -1,6 +1,7 @@
 //! File formats: how rows become bytes and back. Nothing here knows of the commit log.
 
 mod columns;
+mod compression;
 pub mod csv;
 mod declared;
 pub mod parquet;

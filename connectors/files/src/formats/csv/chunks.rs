@@ -1,6 +1,6 @@
 //! Turns a file into UTF-8 text, cut into chunks of whole records that can be parsed side by side.
 
-use std::io::{self, BufReader, Read, Seek, SeekFrom};
+use std::io::{self, Read, Seek, SeekFrom};
 
 use encoding_rs::{Encoding, UTF_8};
 use encoding_rs_io::DecodeReaderBytesBuilder;
@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::records::{Cell, Flaw, Records, is_empty_row};
 use super::{Input, at_line};
 use crate::formats::Section;
+use crate::formats::compression::decompress;
 use crate::store::{Stored, failed};
 
 /// Parsed values take more room than their text.
@@ -54,11 +55,7 @@ impl Packing {
             file.seek(SeekFrom::Start(offset)).map_err(failed)?;
             return Ok(Box::new(file));
         }
-        let mut text: Box<dyn Read> = match self.compression {
-            Compression::Gzip => Box::new(flate2::read::MultiGzDecoder::new(file)),
-            Compression::Zstd => Box::new(zstd::Decoder::new(file).map_err(&failed)?),
-            Compression::None | Compression::Snappy => Box::new(BufReader::new(file)),
-        };
+        let mut text = decompress(self.compression, file).map_err(&failed)?;
         if self.encoding() != UTF_8 {
             text = Box::new(DecodeReaderBytesBuilder::new().encoding(Some(self.encoding())).build(text));
         }

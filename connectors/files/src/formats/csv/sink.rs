@@ -1,18 +1,12 @@
 //! Turns text into the bytes of a file, in memory: its encoding, then its compression.
 
 use std::borrow::Cow;
-use std::io::{self, Write};
+use std::io;
 
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
-use engine_contract::file_options::Compression;
 
 use super::chunks::Packing;
-
-enum Compressor {
-    None(Vec<u8>),
-    Gzip(Box<flate2::write::GzEncoder<Vec<u8>>>),
-    Zstd(zstd::Encoder<'static, Vec<u8>>),
-}
+use crate::formats::compression::Compressor;
 
 pub struct Sink {
     pub encoding: &'static Encoding,
@@ -21,16 +15,7 @@ pub struct Sink {
 
 impl Sink {
     pub fn new(packing: &Packing) -> io::Result<Self> {
-        let compressor = match packing.compression {
-            Compression::Gzip => Compressor::Gzip(flate2::write::GzEncoder::new(Vec::new(), Default::default()).into()),
-            Compression::Zstd => {
-                let mut encoder = zstd::Encoder::new(Vec::new(), zstd::DEFAULT_COMPRESSION_LEVEL)?;
-                encoder.include_checksum(true)?;
-                Compressor::Zstd(encoder)
-            }
-            Compression::None | Compression::Snappy => Compressor::None(Vec::new()),
-        };
-        Ok(Self { encoding: packing.encoding(), compressor })
+        Ok(Self { encoding: packing.encoding(), compressor: Compressor::new(packing.compression)? })
     }
 
     pub fn is_utf16(&self) -> bool {
@@ -54,27 +39,15 @@ impl Sink {
     }
 
     pub fn push(&mut self, bytes: &[u8]) -> io::Result<()> {
-        match &mut self.compressor {
-            Compressor::None(out) => out.write_all(bytes),
-            Compressor::Gzip(encoder) => encoder.write_all(bytes),
-            Compressor::Zstd(encoder) => encoder.write_all(bytes),
-        }
+        self.compressor.push(bytes)
     }
 
     pub fn end(&mut self) -> io::Result<()> {
-        match &mut self.compressor {
-            Compressor::None(_) => Ok(()),
-            Compressor::Gzip(encoder) => encoder.try_finish(),
-            Compressor::Zstd(encoder) => encoder.do_finish(),
-        }
+        self.compressor.end()
     }
 
     /// The bytes that are ready for the file.
     pub fn ready(&mut self) -> &mut Vec<u8> {
-        match &mut self.compressor {
-            Compressor::None(out) => out,
-            Compressor::Gzip(encoder) => encoder.get_mut(),
-            Compressor::Zstd(encoder) => encoder.get_mut(),
-        }
+        self.compressor.ready()
     }
 }

@@ -72,7 +72,7 @@ pub fn describe(files: Vec<(Stored, Codec)>, typed: bool, notes: &Notes) -> Resu
 
 fn codec(compression: Compression) -> CompressionCodec {
     match compression {
-        Compression::None => CompressionCodec::UNCOMPRESSED,
+        Compression::None | Compression::Bzip2 | Compression::Deflate => CompressionCodec::UNCOMPRESSED,
         Compression::Gzip => CompressionCodec::GZIP,
         Compression::Zstd => CompressionCodec::ZSTD,
         Compression::Snappy => CompressionCodec::SNAPPY,

@@ -58,7 +58,8 @@ impl Blueprint {
     fn properties(&self) -> WriterPropertiesBuilder {
         WriterProperties::builder()
             .set_compression(match self.compression {
-                Compression::None => Codec::UNCOMPRESSED,
+                // A job that asks for one of the last two is refused earlier.
+                Compression::None | Compression::Bzip2 | Compression::Deflate => Codec::UNCOMPRESSED,
                 Compression::Gzip => Codec::GZIP(Default::default()),
                 Compression::Zstd => Codec::ZSTD(Default::default()),
                 Compression::Snappy => Codec::SNAPPY,
