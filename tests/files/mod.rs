@@ -2,6 +2,9 @@
 
 mod csv_in;
 mod csv_out;
+mod csv_rejects;
+mod jsonl_in;
+mod jsonl_out;
 mod parquet;
 mod paths;
 

@@ -16,6 +16,7 @@ pub struct FileSpec {
 #[serde(rename_all = "snake_case")]
 pub enum Format {
     Csv,
+    Jsonl,
     Parquet,
 }
 

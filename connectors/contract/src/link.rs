@@ -167,6 +167,8 @@ pub struct Policy {
     pub nul_bytes: NulBytes,
     /// A row with a value that does not fit leaves its batch as a reject, and is no error.
     pub set_aside: bool,
+    /// The target removes the keys that it is not given, so a row whose key cannot be read is never set aside.
+    pub every_key: bool,
     /// The source's columns whose values no message may show.
     pub hidden: Vec<String>,
 }

@@ -46,6 +46,15 @@ const FORMATS: &[Traits] = &[
         typed: false,
     },
     Traits {
+        format: Format::Jsonl,
+        name: "jsonl",
+        title: "JSON Lines",
+        extensions: &["jsonl", "ndjson", "json"],
+        compressions: STREAMS,
+        packed: true,
+        typed: false,
+    },
+    Traits {
         format: Format::Parquet,
         name: "parquet",
         title: "Parquet",

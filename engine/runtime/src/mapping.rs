@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use engine_contract::{Error, Field, Layout, Literal, Notes, Policy, Prepared, Read, Result, Type};
 use engine_manifest::Job;
+use engine_manifest::spec::DeletePolicy;
 
 use crate::columns::{Columns, Origin};
 use crate::marks::Part;
@@ -12,7 +13,8 @@ use crate::task::Step;
 
 impl Columns {
     pub fn mapping(&self, prepared: &Prepared, job: &Job, policy: &Policy, notes: &Notes) -> Result<Mapping<'_>> {
-        let policy = Policy { set_aside: job.max_rejects > 0, ..policy.clone() };
+        let every_key = job.to.deletes != DeletePolicy::Ignore;
+        let policy = Policy { set_aside: job.max_rejects > 0, every_key, ..policy.clone() };
         let mut layout = Layout { columns: vec![], fields: vec![], key: vec![], native: prepared.native, policy };
         let mut places = Vec::new();
         for (at, (column, field)) in self.incoming.iter().zip(&prepared.fields).enumerate() {

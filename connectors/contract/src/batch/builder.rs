@@ -122,6 +122,12 @@ impl BatchBuilder {
         self.rows
     }
 
+    /// How many values have not fitted. Each row with any becomes one reject, in their order.
+    #[inline]
+    pub fn refusals(&self) -> usize {
+        self.refused.len()
+    }
+
     pub fn bytes(&self) -> usize {
         self.columns.iter().map(ColumnBuilder::bytes).sum()
     }

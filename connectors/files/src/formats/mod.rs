@@ -4,7 +4,9 @@ mod columns;
 mod compression;
 pub mod csv;
 mod declared;
+mod jsonl;
 pub mod parquet;
+mod text;
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -12,7 +14,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use engine_contract::file_options::Format;
 use engine_contract::handoff::Sender;
-use engine_contract::{Batch, Column, Field, Layout, Load, Native, Notes, Result, Token};
+use engine_contract::{Batch, Column, Error, Field, Layout, Load, Native, Notes, Result, Token};
 use serde::{Deserialize, Serialize};
 
 use crate::pipeline::blocking;
@@ -50,6 +52,11 @@ impl Outlet for Sender {
 pub trait Reading: Send + Sync {
     fn file(&self) -> &Stored;
 
+    /// The first malformed row that describing it met. It has no part in the columns, and `read` meets it again.
+    fn flaw(&self) -> Option<Error> {
+        None
+    }
+
     /// About how many rows it has, where that is cheap to know.
     fn rough_rows(&self) -> Option<u64>;
 
@@ -70,6 +77,7 @@ pub trait Reading: Send + Sync {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum Input {
     Csv(Box<csv::Input>),
+    Jsonl(Box<jsonl::Input>),
     Parquet(parquet::Input),
 }
 
@@ -79,6 +87,7 @@ impl std::ops::Deref for Input {
     fn deref(&self) -> &Self::Target {
         match self {
             Self::Csv(input) => &**input,
+            Self::Jsonl(input) => &**input,
             Self::Parquet(input) => input,
         }
     }
@@ -98,6 +107,7 @@ pub async fn describe(
     let own = notes.clone();
     Ok(match format {
         Format::Csv => wrap(csv::describe(files, typed, notes).await?, |input| Input::Csv(input.into())),
+        Format::Jsonl => wrap(jsonl::describe(files, typed).await?, |input| Input::Jsonl(input.into())),
         Format::Parquet => wrap(blocking(move || parquet::describe(files, typed, &own)).await?, Input::Parquet),
     })
 }
@@ -120,6 +130,7 @@ pub trait Writer: Send {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum Blueprint {
     Csv(Box<csv::Blueprint>),
+    Jsonl(Box<jsonl::Blueprint>),
     Parquet(parquet::Blueprint),
 }
 
@@ -130,6 +141,10 @@ impl Blueprint {
             Format::Csv => {
                 let (blueprint, fields) = csv::Blueprint::new(codec, load, existing).await?;
                 Ok((Self::Csv(blueprint.into()), fields))
+            }
+            Format::Jsonl => {
+                let (blueprint, fields) = jsonl::Blueprint::new(codec, load, existing).await?;
+                Ok((Self::Jsonl(blueprint.into()), fields))
             }
             Format::Parquet => {
                 let (compression, load) = (codec.compression, load.clone());
@@ -145,6 +160,7 @@ impl Blueprint {
     pub fn create(&self, file: Output, rewrite: bool) -> Result<Box<dyn Writer>> {
         Ok(match self {
             Self::Csv(blueprint) => Box::new(blueprint.create(file, rewrite)?),
+            Self::Jsonl(blueprint) => Box::new(blueprint.create(file, rewrite)?),
             Self::Parquet(blueprint) => Box::new(blueprint.create(file, rewrite)?),
         })
     }
@@ -155,6 +171,6 @@ fn invert(positions: &[usize], width: usize) -> Vec<Option<usize>> {
     (0..width).map(|column| positions.iter().position(|position| *position == column)).collect()
 }
 
-pub fn unwritable(error: impl std::fmt::Display) -> engine_contract::Error {
-    engine_contract::Error::new(format!("cannot write the output file: {error}"))
+pub fn unwritable(error: impl std::fmt::Display) -> Error {
+    Error::new(format!("cannot write the output file: {error}"))
 }

@@ -8,10 +8,10 @@ use std::io::Read;
 
 use engine_contract::{Error, Notes, Result, Value};
 
-use super::chunks::{LONGEST_ROW, Packing, unreadable};
 use super::numbers::Spelling;
 use super::records::{Cell, Flaw, Records, Syntax, is_empty_row};
-use super::{Input, Settings, at_line};
+use super::{Input, Settings};
+use crate::formats::text::{Body, LONGEST_ROW, Packing, at_line, unreadable};
 use crate::spec::Codec;
 use crate::store::Stored;
 
@@ -120,7 +120,8 @@ pub fn sniff(file: Stored, codec: &Codec, notes: &Notes) -> Result<Option<Input>
         let ended = read.map_err(|error| located(unreadable(error), bytes.len()))? < wanted;
         let last_try = ended || bytes.len() >= LONGEST_ROW;
         let whole = if ended { bytes.len() } else { memchr::memrchr(syntax.newline, &bytes).map_or(0, |at| at + 1) };
-        let text = packing.check(&bytes[..whole]).map_err(|(offset, error)| located(error, offset))?;
+        let (text, invalid) = packing.text(&bytes[..whole]);
+        let text = &*text;
 
         let (from, announced) = preamble(text, syntax.newline, &settings);
         let find_titles = settings.header && settings.skip_rows.is_none();
@@ -136,6 +137,11 @@ pub fn sniff(file: Stored, codec: &Codec, notes: &Notes) -> Result<Option<Input>
         // Where no delimiter is in sight, the first reading stays first.
         readings.sort_by_key(|reading| Reverse(Some(reading.rank()).filter(|(split, ..)| *split)));
         let best = &readings[0];
+        // A row below the header may be a reject.
+        let heading = best.rows.get(best.titles).map_or(whole, |first| if settings.header { first.end } else { 0 });
+        if let Some(offset) = invalid.first().filter(|offset| **offset < heading) {
+            return Err(located(packing.invalid(), *offset));
+        }
         if let Some((offset, flaw)) = best.flaw.filter(|_| best.rows.is_empty()) {
             return Err(located(flaw.into(), offset));
         }
@@ -166,14 +172,12 @@ pub fn sniff(file: Stored, codec: &Codec, notes: &Notes) -> Result<Option<Input>
         let start = if settings.header { first.end } else { from };
         return Ok(Some(Input {
             options: codec.csv.clone(),
-            packing,
             syntax: best.syntax,
             crlf: text[..first.end].ends_with("\r\n"),
             width: first.cells.len(),
-            start: (start as u64, 1 + syntax.lines(&bytes[..start])),
             spellings: vec![settings.decimal.map_or(Spelling::Plain, Spelling::Marked); names.len()],
             names,
-            file,
+            body: Body::new(file, packing, syntax.newline, (start as u64, 1 + syntax.lines(&bytes[..start]))),
         }));
     }
 }

@@ -1,13 +1,12 @@
 //! Delimited text. A reader sniffs the top of a file, surveys all of it for types, and then parses it in chunks.
 
-mod chunks;
 mod dates;
 mod header;
 mod numbers;
 mod read;
 mod records;
+mod rows;
 mod settings;
-mod sink;
 mod survey;
 mod write;
 
@@ -17,10 +16,10 @@ use serde::{Deserialize, Serialize};
 
 use super::columns::match_set;
 use super::declared::spell;
+use super::text::Body;
 use crate::pipeline::blocking;
 use crate::spec::Codec;
 use crate::store::Stored;
-use chunks::Packing;
 use numbers::Spelling;
 use records::Syntax;
 pub use settings::Settings;
@@ -30,16 +29,13 @@ pub use write::Blueprint;
 /// A file, and all that was worked out about how it is written.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Input {
-    pub file: Stored,
+    body: Body,
     options: CsvOptions,
-    packing: Packing,
     syntax: Syntax,
     crlf: bool,
     names: Vec<String>,
     /// The fields of a row. Those past the names are what a spreadsheet pads rows with, and must be empty.
     width: usize,
-    /// Where the rows begin: the offset in the text, and the line.
-    start: (u64, u64),
     /// How each column writes its numbers.
     spellings: Vec<Spelling>,
 }
@@ -53,10 +49,6 @@ impl Input {
     fn may_have_decimal_commas(&self) -> bool {
         self.options.decimal.is_none() && self.syntax.delimiter != b','
     }
-}
-
-fn at_line(error: Error, file: &Stored, line: u64) -> Error {
-    error.detail("file", format!("{}, line {line}", file.path.display()))
 }
 
 /// The columns of a set of files, and those of the files that have any content.
@@ -73,7 +65,7 @@ pub async fn describe(files: Vec<(Stored, Codec)>, typed: bool, notes: &Notes) -
     };
     let mut evidence = vec![Evidence::default(); first.names.len()];
     for input in &mut inputs {
-        let positions = match_set(&input.file, &input.names(), &first.names())?;
+        let positions = match_set(&input.body.file, &input.names(), &first.names())?;
         if !typed || input.may_have_decimal_commas() {
             let found = survey::survey(input).await?;
             evidence.iter_mut().zip(positions).for_each(|(all, position)| all.merge(&found[position]));

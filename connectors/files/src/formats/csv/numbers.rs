@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::formats::text::types::Extent;
+
 /// How one column of one file writes its numbers.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Spelling {
@@ -11,32 +13,6 @@ pub enum Spelling {
     Marked(u8),
     /// The file does not show whether `1,234` is more than a thousand.
     Unclear,
-}
-
-/// What a set of numbers needs.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub struct Extent {
-    pub whole: u32,
-    pub scale: u32,
-    /// The most digits that one of them has, without its leading zeros.
-    pub digits: u32,
-    pub marked: bool,
-    pub grouped: bool,
-    pub exponent: bool,
-    pub beyond_int64: bool,
-}
-
-impl Extent {
-    #[inline(always)]
-    pub fn merge(&mut self, other: Self) {
-        self.whole = self.whole.max(other.whole);
-        self.scale = self.scale.max(other.scale);
-        self.digits = self.digits.max(other.digits);
-        self.marked |= other.marked;
-        self.grouped |= other.grouped;
-        self.exponent |= other.exponent;
-        self.beyond_int64 |= other.beyond_int64;
-    }
 }
 
 fn group_sign(mark: u8) -> u8 {

@@ -1,17 +1,16 @@
 //! Parses the rows of a file into batches of the target's types.
 
-use std::io::Read;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use engine_contract::file_options::{Compression, EmptyRows};
+use engine_contract::file_options::EmptyRows;
 use engine_contract::{Batch, BatchBuilder, Error, Layout, Notes, Refusal, Result, Type, Value};
 
-use super::chunks::{Chunk, Skipped};
 use super::numbers::{self, Spelling};
 use super::records::Cell;
 use super::{Input, Settings, dates};
 use crate::formats::columns::positions;
+use crate::formats::text::{Chunk, Faults, Rows, unhex};
 use crate::formats::{Outlet, Reading, Section};
 use crate::pipeline::Pipeline;
 use crate::store::Stored;
@@ -43,6 +42,13 @@ struct Scratch {
     bytes: Vec<u8>,
 }
 
+/// Rows with no value at all.
+#[derive(Default)]
+struct Skipped {
+    rows: u64,
+    first_line: Option<u64>,
+}
+
 fn is_numeric(ty: Type) -> bool {
     matches!(ty, Type::Int { .. } | Type::Float32 | Type::Float64 | Type::Decimal { .. } | Type::Numeric)
 }
@@ -54,7 +60,7 @@ fn is_dated(ty: Type) -> bool {
 impl Parser {
     fn new(input: &Input, layout: &Arc<Layout>) -> Result<Self> {
         let settings = Settings::new(&input.options)?;
-        let positions = positions(&input.file, &input.names(), layout.columns.iter().map(|column| &*column.name))?;
+        let positions = positions(&input.body.file, &input.names(), layout.columns.iter().map(|column| &*column.name))?;
         let step = |column: usize, position: usize| {
             let wanted = layout.fields[column].ty;
             let ty = if wanted == Type::Any { layout.columns[column].ty } else { wanted };
@@ -73,31 +79,42 @@ impl Parser {
 
     fn parse(&self, chunk: &Chunk) -> Result<(Batch, Skipped)> {
         // A long row has few lines for its size, and a quoted one may have very many.
-        let rows = (self.input.syntax.lines(&chunk.bytes) as usize + 1).min((1 << 18) / self.input.width + 1);
+        let rows = (chunk.lines as usize + 1).min((1 << 18) / self.input.width + 1);
         let (mut builder, mut scratch) = (BatchBuilder::new(&self.layout, rows), Scratch::default());
-        let skipped = self.input.rows(chunk, |row| {
-            let Some(cells) = row else { return self.empty_row(&mut builder) };
-            for (column, (position, step)) in self.columns.iter().enumerate() {
-                let cell = &cells[*position];
-                if self.settings.is_null(cell) {
-                    builder.push_rare(column, Value::Null);
-                } else if *step == Step::None {
-                    builder.push(column, Value::Text(cell.content(self.settings.quote, &mut scratch.content)));
-                } else {
-                    self.push_respelled(&mut builder, column, cell, &mut scratch)?;
+        let (mut faults, text) = Faults::new(&self.input.body, chunk, Some(&self.layout.policy));
+        let mut skipped = Skipped::default();
+        self.input.rows(&text, &mut faults, |row, start, faults| {
+            let ended = match row {
+                Some(cells) => self.row(&mut builder, cells, &mut scratch),
+                None if self.settings.empty_rows == Some(EmptyRows::Keep) => {
+                    (0..self.columns.len()).for_each(|column| builder.push_rare(column, Value::Null));
+                    builder.end_row()
                 }
-            }
-            builder.end_row().map(|()| true).map_err(|error| self.advise(error, cells))
+                None => {
+                    skipped.rows += 1;
+                    skipped.first_line.get_or_insert_with(|| faults.line(start));
+                    Ok(())
+                }
+            };
+            faults.ended(&builder, start);
+            ended.map_err(|error| faults.locate(error, start))
         })?;
-        Ok((builder.finish()?, skipped))
+        Ok((faults.finish(builder)?, skipped))
     }
 
-    fn empty_row(&self, builder: &mut BatchBuilder) -> Result<bool> {
-        if self.settings.empty_rows != Some(EmptyRows::Keep) {
-            return Ok(false);
+    #[inline(always)]
+    fn row(&self, builder: &mut BatchBuilder, cells: &[Cell<'_>], scratch: &mut Scratch) -> Result<()> {
+        for (column, (position, step)) in self.columns.iter().enumerate() {
+            let cell = &cells[*position];
+            if self.settings.is_null(cell) {
+                builder.push_rare(column, Value::Null);
+            } else if *step == Step::None {
+                builder.push(column, Value::Text(cell.content(self.settings.quote, &mut scratch.content)));
+            } else {
+                self.push_respelled(builder, column, cell, scratch)?;
+            }
         }
-        (0..self.columns.len()).for_each(|column| builder.push_rare(column, Value::Null));
-        builder.end_row().map(|()| true)
+        builder.end_row().map_err(|error| self.advise(error, cells))
     }
 
     #[inline(never)]
@@ -171,16 +188,6 @@ impl Parser {
     }
 }
 
-fn unhex<'a>(digits: &str, out: &'a mut Vec<u8>) -> Option<&'a [u8]> {
-    let (pairs, []) = digits.as_bytes().as_chunks::<2>() else { return None };
-    let digit = |byte: u8| char::from(byte).to_digit(16);
-    out.clear();
-    for [high, low] in pairs {
-        out.push((digit(*high)? << 4 | digit(*low)?) as u8);
-    }
-    Some(out)
-}
-
 async fn read(
     input: &Input,
     section: Option<Section>,
@@ -203,7 +210,7 @@ async fn read(
     if let Some(line) = empty.first_line {
         notes.warn(format!(
             "`{}`: skipped {} empty row(s), the first at line {line}; `csv.empty_rows: keep` loads them as NULLs",
-            input.file.path.display(),
+            input.body.file.path.display(),
             empty.rows
         ));
     }
@@ -213,21 +220,19 @@ async fn read(
 #[async_trait]
 impl Reading for Input {
     fn file(&self) -> &Stored {
-        &self.file
+        &self.body.file
+    }
+
+    fn flaw(&self) -> Option<Error> {
+        self.body.surveyed.flaw.clone()
     }
 
     fn rough_rows(&self) -> Option<u64> {
-        const SAMPLE: u64 = 256 << 10;
-        let mut head = Vec::new();
-        if self.packing.compression == Compression::None {
-            self.file.open().ok()?.take(SAMPLE).read_to_end(&mut head).ok()?;
-        }
-        let lines = head.split(|byte| *byte == b'\n').filter(|line| !line.is_empty()).count();
-        Some((lines.saturating_sub(1) as u128 * u128::from(self.file.bytes)).checked_div(head.len() as u128)? as u64)
+        self.body.rough_rows()
     }
 
     fn sections(&self, bytes: u64) -> Result<Vec<(Section, u64)>> {
-        Input::sections(self, bytes)
+        self.divide(bytes)
     }
 
     async fn read(

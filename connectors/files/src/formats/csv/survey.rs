@@ -1,30 +1,22 @@
 //! Reads a whole file to find each column's type, and how it writes its numbers.
-//!
-//! Each value rules types out, and evidence merges in any order, so the result cannot depend on the chunks.
 
 use std::sync::Arc;
 
-use engine_contract::value::{calendar, parse};
-use engine_contract::{Result, Type, Value};
+use engine_contract::{Error, Result, Type};
 
-use super::chunks::Chunk;
-use super::numbers::{self, Extent, Spelling};
+use super::numbers::{self, Spelling};
 use super::{Input, Settings, dates};
+use crate::formats::Section;
+use crate::formats::text::types::{self, Extent, MOMENT, TIME};
+use crate::formats::text::{Chunk, Faults, Rows, Surveyed};
 use crate::pipeline::Pipeline;
 
-const BOOL: u8 = 1;
-const POINT: u8 = 2;
-const COMMA: u8 = 4;
-const TIME: u8 = 8;
-const DATE: u8 = 16;
-const TIMESTAMP: u8 = 32;
-const INSTANT: u8 = 64;
+/// These stand beside the flags of [`types`].
+const BOOL: u8 = 16;
+const POINT: u8 = 32;
+const COMMA: u8 = 64;
 /// A date in a format that was not given.
 const LOCAL_DATE: u8 = 128;
-const MOMENT: u8 = DATE | TIMESTAMP | INSTANT;
-
-/// The most digits that a double gives back.
-const DOUBLE_DIGITS: u32 = 17;
 
 #[derive(Debug, Clone)]
 pub struct Evidence {
@@ -136,33 +128,12 @@ impl Evidence {
     }
 
     pub fn ty(&self) -> Type {
-        let could_be = |flag: u8| self.first.is_some() && self.possible & flag != 0;
-        let choices = [
-            (DATE, Type::Date),
-            (TIMESTAMP, Type::Timestamp { digits: 6 }),
-            (INSTANT, Type::Instant { digits: 6 }),
-            (POINT, self.number_type()),
-            (TIME, Type::Time { digits: 6 }),
-            (BOOL, Type::Bool),
-        ];
-        choices.into_iter().find(|(flag, _)| could_be(*flag)).map_or(Type::TEXT, |(_, ty)| ty)
-    }
-
-    fn number_type(&self) -> Type {
-        let Extent { whole, scale, digits, marked, exponent, beyond_int64, .. } = self.point;
-        let needed = whole.saturating_add(scale);
-        let too_wide = needed > Type::PACKED_DIGITS.into();
-        if self.not_finite || (exponent && too_wide) {
-            // A column of only `nan` may be of names.
-            return if (1..=DOUBLE_DIGITS).contains(&digits) { Type::Float64 } else { Type::TEXT };
-        }
-        match (marked || exponent, beyond_int64) {
-            (false, false) => Type::INT64,
-            (true, _) if !too_wide => {
-                // Wider than needed, so that the next file fits too.
-                Type::Decimal { precision: if needed <= 15 { 18 } else { Type::PACKED_DIGITS }, scale: scale as u16 }
-            }
-            _ => Type::TEXT,
+        let possible = if self.first.is_some() { self.possible } else { 0 };
+        match types::timed(possible) {
+            Some(ty) => ty,
+            None if possible & POINT != 0 => self.point.ty(self.not_finite),
+            None if possible & BOOL != 0 => Type::Bool,
+            None => Type::TEXT,
         }
     }
 
@@ -174,42 +145,34 @@ impl Evidence {
 
 #[inline(always)]
 fn moment(text: &str, settings: &Settings, scratch: &mut String) -> u8 {
-    let local = settings.dates.as_ref().and_then(|format| format.read(text, scratch));
-    if local.is_none() && parse::plain_date(text.as_bytes()).is_some() {
-        return DATE | TIMESTAMP;
-    }
-    let iso = || parse::moment(text).ok().filter(|_| text.len() > 10 || text.ends_with('y'));
-    match local.or_else(iso) {
-        Some(Value::Date(i32::MIN | i32::MAX)) if text.ends_with("infinity") => MOMENT,
-        Some(Value::Date(i32::MIN | i32::MAX)) => 0,
-        Some(Value::Date(_)) => DATE | TIMESTAMP,
-        Some(Value::Timestamp(_)) => TIMESTAMP,
-        Some(Value::Instant(_)) => INSTANT,
-        _ => 0,
+    match settings.dates.as_ref().and_then(|format| format.read(text, scratch)) {
+        Some(local) => types::moment(local),
+        None => types::iso_moment(text),
     }
 }
 
 fn rarer(text: &str) -> u8 {
-    let is_time = || parse::interval(text).is_ok_and(|span| (0..calendar::DAY).contains(&span.micros));
-    match text.as_bytes() {
-        [b'0'..=b'2', _, b':', _, _, b':', ..] if is_time() => TIME,
+    match text {
+        _ if types::is_time(text) => TIME,
         _ if text.eq_ignore_ascii_case("true") || text.eq_ignore_ascii_case("false") => BOOL,
         _ if dates::looks_local(text) => LOCAL_DATE,
         _ => 0,
     }
 }
 
-fn survey_chunk(input: &Input, settings: &Settings, chunk: &Chunk) -> Result<Vec<Evidence>> {
+/// Also returns the chunk's first malformed row.
+fn survey_chunk(input: &Input, settings: &Settings, chunk: &Chunk) -> Result<(Vec<Evidence>, Section, Option<Error>)> {
     let (mut columns, mut scratch) = (vec![Evidence::default(); input.names.len()], String::new());
-    input.rows(chunk, |row| {
+    let (mut faults, text) = Faults::new(&input.body, chunk, None);
+    input.rows(&text, &mut faults, |row, _, _| {
         for (column, cell) in columns.iter_mut().zip(row.unwrap_or_default()) {
             if column.possible != 0 && !settings.is_null(cell) {
                 column.observe(cell.text, settings, &mut scratch);
             }
         }
-        Ok(true)
+        Ok(())
     })?;
-    Ok(columns)
+    Ok((columns, chunk.section(), faults.first))
 }
 
 /// Sets the file's spellings, and returns the evidence on each of its columns.
@@ -222,10 +185,13 @@ pub async fn survey(input: &mut Input) -> Result<Vec<Evidence>> {
             feed.submit(chunk.bytes.len(), move || survey_chunk(&shared.0, &shared.1, &chunk))
         })
     });
-    let mut columns = vec![Evidence::default(); input.names.len()];
-    while let Some(found) = chunks.next().await? {
+    let (mut columns, mut surveyed) = (vec![Evidence::default(); input.names.len()], Surveyed::default());
+    while let Some((found, section, flaw)) = chunks.next().await? {
         columns.iter_mut().zip(&found).for_each(|(all, found)| all.merge(found));
+        surveyed.sections.push(section);
+        surveyed.flaw = surveyed.flaw.or(flaw);
     }
+    input.body.surveyed = Arc::new(surveyed);
     let proven: Vec<u8> = columns.iter().filter_map(Evidence::proves).collect();
     input.spellings = columns.iter_mut().map(|column| column.settle(input, given, &proven)).collect();
     Ok(columns)

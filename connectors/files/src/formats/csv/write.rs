@@ -6,20 +6,17 @@ use engine_contract::file_options::{CsvOptions, EmptyRows};
 use engine_contract::{Batch, Error, Field, Incoming, Layout, Load, Notes, Result, Type, Value};
 use serde::{Deserialize, Serialize};
 
-use super::chunks::Packing;
 use super::header::{self, DELIMITERS};
 use super::numbers::Spelling;
 use super::records::Syntax;
 use super::settings::NO_QUOTE;
-use super::sink::Sink;
 use super::{Input, Settings, survey};
 use crate::formats::declared::{declared, has_nanoseconds, in_source_file, spell};
+use crate::formats::text::{Faults, Packing, Rows, Sink, WRITE_BYTES};
 use crate::formats::{Writer, invert, unwritable};
 use crate::pipeline::blocking;
 use crate::spec::Codec;
 use crate::store::{Output, Stored};
-
-const WRITE_BYTES: usize = 1 << 20;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Blueprint {
@@ -62,7 +59,7 @@ impl Blueprint {
 
     /// Takes the columns and the manner of an existing file.
     async fn follow(&mut self, mut input: Input, load: &Load, header: bool) -> Result<()> {
-        let shown = input.file.path.display().to_string();
+        let shown = input.body.file.path.display().to_string();
         if header {
             self.order = invert(&load.match_columns(&shown, &input.names())?, input.width);
         } else if input.width != load.columns.len() {
@@ -74,7 +71,7 @@ impl Blueprint {
             survey::survey(&mut input).await?;
             self.options.decimal = input.spellings.contains(&Spelling::Marked(b',')).then(|| ",".into());
         }
-        self.packing = Packing::new(self.packing.compression, Some(input.packing.encoding()));
+        self.packing = Packing::new(self.packing.compression, Some(input.body.packing.encoding()));
         (self.syntax, self.crlf, self.names) = (input.syntax, input.crlf, input.names.clone());
         self.existing = Some(input);
         Ok(())
@@ -157,13 +154,18 @@ impl CsvWriter {
             last = Some(chunk);
             Ok(())
         })?;
-        last.as_ref().map(|chunk| existing.rows(chunk, |_| Ok(true))).transpose()?;
+        if let Some(chunk) = &last {
+            let strict = Default::default();
+            let (mut faults, text) = Faults::new(&existing.body, chunk, Some(&strict));
+            existing.rows(&text, &mut faults, |_, _, _| Ok(()))?;
+        }
         let mut end = last.and_then(|chunk| chunk.bytes.last().copied());
         if end.is_none() {
-            let header_end = existing.packing.open(&existing.file, existing.start.0.saturating_sub(1))?;
+            let header_end =
+                existing.body.packing.open(&existing.body.file, existing.body.start.0.saturating_sub(1))?;
             end = io::Read::bytes(io::BufReader::new(header_end)).next().transpose().map_err(unwritable)?;
         }
-        io::copy(&mut existing.file.open()?, &mut self.file).map_err(unwritable)?;
+        io::copy(&mut existing.body.file.open()?, &mut self.file).map_err(unwritable)?;
         if end != Some(self.blueprint.syntax.newline) {
             self.end_line();
         }

@@ -5,7 +5,7 @@ use std::io;
 
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 
-use super::chunks::Packing;
+use super::Packing;
 use crate::formats::compression::Compressor;
 
 pub struct Sink {
