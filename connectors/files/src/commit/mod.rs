@@ -10,6 +10,7 @@
 //! use one: its entry is linked from its stage, and a claim removes the older stages before any entry. A claim that
 //! took a freed number sees a higher one, and starts again.
 
+mod exchange;
 mod moves;
 #[cfg(test)]
 mod tests;
@@ -203,7 +204,8 @@ impl Log {
         for attempt in 0..TRIES {
             let Some(found) = self.names()?.into_iter().find(|name| name.starts_with(stage)) else { return Ok(()) };
             let own = self.folder.join(format!("{stage}.{}", store::unique()));
-            let outcome = fs::rename(self.folder.join(found), &own).and_then(|()| moves.make(&own, &self.destination));
+            let outcome =
+                fs::rename(self.folder.join(found), &own).and_then(|()| exchange::make(moves, &own, &self.destination));
             match outcome {
                 Ok(()) if self.remove_stage(&own)? => return Ok(()),
                 Err(error) if own.exists() || error.kind() != ErrorKind::NotFound => {

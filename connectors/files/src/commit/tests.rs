@@ -65,15 +65,15 @@ fn a_stalled_run_cannot_use_a_freed_number() {
 
 #[test]
 fn moves_that_were_made_are_not_made_again() {
-    for inner_folder in [false, true] {
+    for one_by_one in [false, true] {
         let (_root, log) = log();
         publish(&log, "1");
         let kept = log.destination.join("kept");
-        if inner_folder { fs::create_dir(kept) } else { fs::write(kept, "") }.unwrap();
+        if one_by_one { fs::create_dir_all(kept.join("_engine")) } else { fs::write(kept, "") }.unwrap();
         let (killed, _) = log.claim("killed").unwrap();
         let moves = stage(&log, &killed);
         killed.commit(marked("2"), &moves).unwrap();
-        moves.make(&killed.folder(), &log.destination).unwrap();
+        exchange::make(&moves, &killed.folder(), &log.destination).unwrap();
         log.claim("next").unwrap();
         assert_eq!(visible(&log), ["3a.csv", "3b.csv", "kept"]);
     }
@@ -116,4 +116,46 @@ fn racing_runs_without_the_lock_lose_no_update() {
     });
     assert_eq!(count(&log.claim("last").unwrap().1), published);
     assert_eq!(visible(&log).len(), published);
+}
+
+/// Publishes empty files, and makes the moves a second time as after a crash.
+fn change(log: &Log, add: &[&str], remove: &[&str]) -> Vec<String> {
+    let (epoch, _) = log.claim("run").unwrap();
+    let staged = |name: &&str| {
+        let (staged, _) = epoch.stage().create(Some(name)).unwrap().finish().unwrap();
+        Move { staged, name: name.to_string() }
+    };
+    let (add, remove) = (add.iter().map(staged).collect(), remove.iter().map(ToString::to_string).collect());
+    let moves = Moves::Folder { add, remove, continues: false };
+    epoch.commit(State::default(), &moves).unwrap();
+    exchange::make(&moves, &epoch.folder(), &log.destination).unwrap();
+    epoch.finish(&moves).unwrap();
+    let all = glob::glob(&format!("{}/**/*", log.destination.display())).unwrap();
+    all.map(|path| path.unwrap().strip_prefix(&log.destination).unwrap().display().to_string()).collect()
+}
+
+#[test]
+fn partitions_come_and_go() {
+    use std::os::unix::fs::MetadataExt;
+    for one_by_one in [false, true] {
+        let (_root, log) = log();
+        let inode = |path: &str| log.destination.join(path).metadata().unwrap().ino();
+        assert_eq!(change(&log, &["d=1/r=a/1"], &[]), ["d=1", "d=1/r=a", "d=1/r=a/1"]);
+        change(&log, &["d=2/r=a/2", "d=2/r=b/3"], &[]);
+        let (top, day) = (inode(""), inode("d=2"));
+        change(&log, &["d=2/r=b/4", "d=2/r=c/5"], &["d=2/r=b/3"]);
+        assert!(inode("") == top && inode("d=2") != day, "only the lowest folder is exchanged");
+
+        if one_by_one {
+            fs::create_dir(log.destination.join("_engine")).unwrap();
+        }
+        for debris in ["d=1/r=a/.1.crc", "d=1/_SUCCESS"] {
+            fs::write(log.destination.join(debris), "").unwrap();
+        }
+        change(&log, &["d=3/6"], &["d=1/r=a/1", "d=2/r=a/2"]);
+        assert_eq!(inode("") == top, one_by_one);
+        let mut left = change(&log, &[], &["d=2/r=b/4", "d=3/6"]);
+        left.retain(|name| name != "_engine");
+        assert_eq!(left, ["d=2", "d=2/r=c", "d=2/r=c/5"]);
+    }
 }

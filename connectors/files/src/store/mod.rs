@@ -64,8 +64,9 @@ impl Store {
         use rustix::fs::{Access, access};
         let parent = destination.ancestors().skip(1).find(|folder| folder.exists());
         let closed = parent.filter(|folder| access(*folder, Access::WRITE_OK).is_err());
-        let nested = fs::read_dir(destination).into_iter().flatten().flatten().any(|entry| entry.path().is_dir());
-        let caveat = "the folder has subfolders, so files move into it one by one, and a reader can see only some";
+        let nested = destination.join("_engine").is_dir();
+        let caveat =
+            "the folder holds another target, so files move into it one by one, and a reader can see only some";
         Ok((
             Vec::from_iter(closed.map(|folder| format!("permission to write `{}`", folder.display()))),
             Vec::from_iter(nested.then(|| caveat.into())),

@@ -44,6 +44,15 @@ impl Stored {
         self.open().map(drop)
     }
 
+    /// A fingerprint of its content, which a new time stamp does not change.
+    pub fn digest(&self) -> Result<String> {
+        let (mut file, mut hash, mut buffer) = (self.open()?, xxhash_rust::xxh3::Xxh3::new(), vec![0; 1 << 18]);
+        while let length @ 1.. = file.read(&mut buffer).map_err(failed("read", &self.path))? {
+            hash.update(&buffer[..length]);
+        }
+        self.check_unchanged().map(|()| format!("{:032x}", hash.digest128()))
+    }
+
     fn changed(&self) -> Error {
         Error::new(format!("`{}` changed while it was being read", self.path.display()))
             .help("run the job again once the file is complete")
