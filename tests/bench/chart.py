@@ -2,7 +2,7 @@
 
 from html import escape
 
-LEFT, UNIT, BAR, LONGEST = 220, 110, 13, 4.0
+LEFT, UNIT, BAR, LONGEST = 330, 110, 13, 4.0
 COLOURS = ["#1b6ac9", "#e0a030", "#8c8c8c", "#6aa86a", "#b070b0", "#c06050"]
 
 
@@ -24,7 +24,7 @@ def draw(ratios: dict[str, dict[str, float]]) -> str:
         y += 10
     floor = LEFT + UNIT
     return (
-        f'<svg xmlns="http://www.w3.org/2000/svg" width="780" height="{y}" font-family="sans-serif" font-size="13">\n'
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="890" height="{y}" font-family="sans-serif" font-size="13">\n'
         '<rect width="100%" height="100%" fill="white"/>\n'
         '<text x="10" y="20" font-weight="bold">Wall time over the floor (shorter is faster)</text>\n'
         f'<text x="{floor}" y="40" text-anchor="middle">floor</text>\n'

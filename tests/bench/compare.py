@@ -8,6 +8,7 @@ from statistics import median
 
 from changes import changes
 from chart import draw
+from files import files
 from lab import Lab, Measure, open_lab
 from verifying import verifying
 from works import Work, make_sources, works
@@ -88,9 +89,8 @@ def main() -> None:
     tools = ["floor", "engine", *options.peers]
     with open_lab() as lab:
         make_sources(lab, options.scale)
-        chosen = [
-            work for work in works(lab) + changes(lab) + verifying(lab) if not options.only or work.name in options.only
-        ]
+        every = works(lab) + changes(lab) + verifying(lab) + files(lab)
+        chosen = [work for work in every if not options.only or work.name in options.only]
         all_results = [(work, run_work(lab, work, tools, options.runs)) for work in chosen]
     print(tables(all_results, tools))
     if options.chart:

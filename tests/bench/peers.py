@@ -14,6 +14,12 @@ dlt.pipeline("bench", "out/dlt", dlt.destinations.postgres(target), dataset_name
 """
 
 
+def load(extension: str) -> str:
+    """The statement that loads one of DuckDB's extensions from its package."""
+    path = next((TOOLS / "peers/duckdb").rglob(f"{extension}.duckdb_extension"))
+    return f"load '{path}';"
+
+
 def duckdb(lab: Lab, statements: str, **attached: str) -> str:
     """`attached` gives an alias to each database that the statements use."""
     places = {
@@ -28,8 +34,7 @@ def duckdb(lab: Lab, statements: str, **attached: str) -> str:
     script = "set autoinstall_known_extensions = false;"
     for alias, link in attached.items():
         kind, address = places[link]
-        extension = next(home.rglob(f"{kind}_scanner.duckdb_extension"))
-        script += f"load '{extension}'; attach '{address}' as {alias} (type {kind});"
+        script += load(f"{kind}_scanner") + f" attach '{address}' as {alias} (type {kind});"
     # The program itself, without the Python script that starts it.
     program = max((path for path in home.rglob("duckdb") if path.is_file()), key=lambda path: path.stat().st_size)
     return f"{program} -bail -c {shlex.quote(script + statements)}"

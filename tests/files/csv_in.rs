@@ -30,6 +30,8 @@ fn untidy_files_load_like_the_clean_one() {
         format!("Orders of March\n{CLEAN}"),
         format!("Orders, March 2024\n\n{CLEAN}"),
         format!("Orders,,,\nPrinted,2024-04-01,,\n,,,\n{CLEAN}"),
+        "\"id\",\"name\",\"price\",\"day\"\n\"1\",\"Zoë\",\"1.50\",\"2024-03-04\"\n\"2\",\"a \"\"b\"\"\",\"1234.25\",\"\"\n".into(),
+        CLEAN.replace(',', ", ").replace(" Zoë", "\"Zoë\"").replace(" \"a", "\"a"),
         format!("sep=;\n{}", CLEAN.replace(',', ";")),
     ];
     for bytes in texts.map(String::into_bytes).into_iter().chain([utf16(u16::to_le_bytes), utf16(u16::to_be_bytes)]) {
@@ -44,6 +46,24 @@ fn what_is_passed_over_is_reported() {
     assert_mentions(&warnings(&lake.load(text, "")), &["title", "Orders", "2 empty row", "line 5"]);
     assert_eq!(lake.load(text, "empty_rows: keep").written(), 4);
     assert_mentions(&warnings(&lake.load("1, a\n2, b\n", "")), &["csv.header", "a space follows"]);
+}
+
+#[test]
+fn a_stray_value_or_a_total_is_reported() {
+    let lake = Lake::new();
+    let found = warnings(&lake.load("id,zip,price\n1,00123,1.5\n2,90210,n/a\n3,10001,2\nTotal,,3.5\n", ""));
+    assert_mentions(&found, &["`price` holds mostly", "line 3", "`id` holds mostly", "line 5 looks like a total"]);
+    assert!(!found.contains("`zip`"), "{found}");
+    assert_eq!(warnings(&lake.load(CLEAN, "")), "[]");
+}
+
+#[test]
+fn an_empty_string_is_null_only_where_the_file_has_no_other_way() {
+    let lake = Lake::new();
+    lake.load("\"n\",\"s\"\n\"1\",\"x\"\n\"\",\"\"\n", "").expect(0);
+    assert_eq!(lake.loaded(), "n int64, s string\n1|x\nNULL|");
+    lake.load("\"n\",\"s\"\n\"1\",\"x\"\n\"\",\n", "").expect(0);
+    assert_eq!(lake.loaded(), "n string, s string\n1|x\n|NULL");
 }
 
 #[test]

@@ -81,6 +81,9 @@ fn broken_files_are_refused_with_their_position() {
         ("a.yaml", &"[".repeat(1 << 20), &["brackets"]),
         ("a.toml", "[jobs.a]\n[jobs.b]\n[jobs.a]", &["a.toml:3:7", "a.toml:1:7"]),
         ("a.toml", "[jobs.a]\nfrom = 订单", &["a.toml:2:8", "not valid TOML"]),
+        ("a.yaml", "vars:\n  a:\u{a0}1", &["a.yaml:2:3", "no-break", "U+00A0"]),
+        ("a.toml", "[vars]\na =\u{a0}1", &["a.toml:2:", "no-break"]),
+        ("a.toml", "```toml\n[vars]\n```", &["a.toml:1:", "Markdown fence"]),
         ("notes.txt", "", &["holds no manifest"]),
     ] {
         assert_mentions(&validate(&[(name, text)]).expect(2).stderr, words);

@@ -102,13 +102,26 @@ pub(crate) fn explain(mut faults: Vec<Fault>, files: &[File], secrets: &[Secret]
     faults.dedup();
     let Lines(starts) = Lines::new(files);
     let locate = |place: Place| locate(place, &files[place.file], &starts[place.file], secrets);
-    let explained = faults.into_iter().map(|fault| Diagnostic {
-        message: fault.message,
-        location: fault.place.map(locate),
-        also: fault.also.map(locate),
-        help: fault.help,
+    let explained = faults.into_iter().map(|fault| {
+        let location = fault.place.map(locate);
+        let help = match location.as_ref().and_then(|location| pasted(&location.excerpt)) {
+            Some(cause) => format!("{cause}; or {}", fault.help),
+            None => fault.help,
+        };
+        Diagnostic { message: fault.message, location, also: fault.also.map(locate), help }
     });
     explained.collect()
+}
+
+/// The fix for what comes along when a line is copied from a web page or a chat.
+fn pasted(line: &str) -> Option<String> {
+    if line.starts_with("```") {
+        return Some("remove the Markdown fence, at the start and at the end of the file".into());
+    }
+    let unseen =
+        |letter: &char| (letter.is_whitespace() && *letter != ' ') || matches!(letter, '\u{200b}' | '\u{feff}');
+    let letter = u32::from(line.chars().find(unseen)?);
+    Some(format!("retype the line, which holds a no-break or invisible space (U+{letter:04X})"))
 }
 
 fn locate(place: Place, file: &File, starts: &[usize], secrets: &[Secret]) -> Location {

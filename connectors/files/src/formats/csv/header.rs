@@ -40,6 +40,12 @@ impl Row<'_> {
         self.cells.iter().any(|cell| numeric(cell.text))
     }
 
+    /// A space follows each delimiter, unless a quote does.
+    fn is_spaced(&self) -> bool {
+        let mut bare = self.cells.iter().skip(1).filter(|cell| cell.is_bare()).peekable();
+        bare.peek().is_some() && bare.all(|cell| cell.text.starts_with(' '))
+    }
+
     /// As a spreadsheet saves a title: a cell or two, padded with delimiters to the table's width.
     fn is_padded(&self) -> bool {
         self.cells.last().is_some_and(|cell| cell.text.is_empty()) && !self.cells[0].text.is_empty()
@@ -98,6 +104,14 @@ impl<'a> Reading<'a> {
 
     fn width(&self) -> usize {
         self.rows.get(self.titles).map_or(0, |row| row.cells.len())
+    }
+
+    fn is_spaced(&self) -> bool {
+        self.rows.len() > self.titles + 1 && self.rows[self.titles..].iter().all(Row::is_spaced)
+    }
+
+    fn is_all_quoted(&self) -> bool {
+        self.rows[self.titles..].iter().all(|row| !row.cells.iter().any(Cell::is_bare))
     }
 
     /// Higher is more likely.
@@ -175,6 +189,7 @@ pub fn sniff(file: Stored, codec: &Codec, notes: &Notes) -> Result<Option<Input>
             syntax: best.syntax,
             crlf: text[..first.end].ends_with("\r\n"),
             width: first.cells.len(),
+            blank_is_null: best.is_spaced() || best.is_all_quoted(),
             spellings: vec![settings.decimal.map_or(Spelling::Plain, Spelling::Marked); names.len()],
             names,
             body: Body::new(file, packing, syntax.newline, (start as u64, 1 + syntax.lines(&bytes[..start]))),
@@ -184,11 +199,9 @@ pub fn sniff(file: Stored, codec: &Codec, notes: &Notes) -> Result<Option<Input>
 
 /// What is read as it stands, and may not be what the user meant.
 fn doubts(reading: &Reading<'_>, first: &Row<'_>, header_given: bool) -> impl Iterator<Item = &'static str> {
-    let rows = &reading.rows[reading.titles..];
-    let spaced = |row: &Row<'_>| row.cells.len() > 1 && row.cells[1..].iter().all(|cell| cell.text.starts_with(' '));
     let checks = [
         (!header_given && first.has_number(), "the header holds a number; set `csv.header` to say whether it is one"),
-        (rows.len() > 1 && rows.iter().all(spaced), "a space follows each delimiter, and text columns keep it"),
+        (reading.is_spaced(), "a space follows each delimiter, and text columns keep it"),
     ];
     checks.into_iter().filter_map(|(found, doubt)| found.then_some(doubt))
 }

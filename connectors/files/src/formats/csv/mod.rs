@@ -36,6 +36,9 @@ pub struct Input {
     names: Vec<String>,
     /// The fields of a row. Those past the names are what a spreadsheet pads rows with, and must be empty.
     width: usize,
+    /// Every field is quoted, or follows a space, so the file has no way to write a bare empty one. A blank field is
+    /// then NULL in a column that is not text.
+    blank_is_null: bool,
     /// How each column writes its numbers.
     spellings: Vec<Spelling>,
 }
@@ -73,10 +76,16 @@ pub async fn describe(files: Vec<(Stored, Codec)>, typed: bool, notes: &Notes) -
     }
     let column = |(name, evidence): (String, Evidence)| {
         let ty = if typed { Type::TEXT } else { evidence.ty() };
-        if let Some(date) = evidence.local_date().filter(|_| !typed && ty == Type::TEXT) {
+        // Values stay out of these, since the job may have to hide them.
+        if evidence.has_local_dates() && !typed && ty == Type::TEXT {
             notes.warn(format!(
-                "`{name}` holds dates such as {date}, and is read as text because day and month are never guessed; \
+                "`{name}` holds dates, and is read as text because day and month are never guessed; \
                  set `csv.date_format`, such as `%d/%m/%Y` or `%m/%d/%Y`"
+            ));
+        } else if let Some(place) = evidence.odd_one().filter(|_| !typed && ty == Type::TEXT) {
+            notes.warn(format!(
+                "`{name}` holds mostly numbers or times, and is read as text because of its value at {place}; \
+                 correct it, or set `csv.null_text` if it means no value"
             ));
         }
         Column { name, ty, nullable: true, native: super::native(spell(ty), Token::Null) }

@@ -33,6 +33,7 @@ struct Parser {
     layout: Arc<Layout>,
     /// For each column of the layout, its position in a row.
     columns: Vec<(usize, Step)>,
+    keeps_blanks: Vec<bool>,
 }
 
 #[derive(Default)]
@@ -42,11 +43,20 @@ struct Scratch {
     bytes: Vec<u8>,
 }
 
-/// Rows with no value at all.
+/// What a reader has to report.
 #[derive(Default)]
-struct Skipped {
-    rows: u64,
-    first_line: Option<u64>,
+struct Remarks {
+    /// Rows with no value at all.
+    skipped: u64,
+    first_skipped: Option<u64>,
+    /// The line of the last row, if that looks like a spreadsheet's total.
+    total: Option<u64>,
+}
+
+fn is_total(row: &str) -> bool {
+    let label = row.trim_start_matches(['"', ',', ';', '\t', '|']).split(['"', ',', ';', '\t', '|', ':']).next();
+    let words = ["total", "totals", "grand total", "sum"];
+    label.is_some_and(|label| words.iter().any(|word| word.eq_ignore_ascii_case(label.trim())))
 }
 
 fn is_numeric(ty: Type) -> bool {
@@ -61,9 +71,14 @@ impl Parser {
     fn new(input: &Input, layout: &Arc<Layout>) -> Result<Self> {
         let settings = Settings::new(&input.options)?;
         let positions = positions(&input.body.file, &input.names(), layout.columns.iter().map(|column| &*column.name))?;
+        let type_of = |column: usize| match layout.fields[column].ty {
+            Type::Any => layout.columns[column].ty,
+            wanted => wanted,
+        };
+        let is_text = |column| matches!(type_of(column), Type::Text { .. } | Type::Bytes | Type::Any);
+        let keeps_blanks = (0..positions.len()).map(is_text).collect();
         let step = |column: usize, position: usize| {
-            let wanted = layout.fields[column].ty;
-            let ty = if wanted == Type::Any { layout.columns[column].ty } else { wanted };
+            let (wanted, ty) = (layout.fields[column].ty, type_of(column));
             match input.spellings[position] {
                 Spelling::Marked(mark) if is_numeric(ty) => Step::Number(mark),
                 Spelling::Unclear if is_numeric(ty) => Step::Unclear,
@@ -74,39 +89,44 @@ impl Parser {
             }
         };
         let columns = positions.into_iter().enumerate().map(|(column, at)| (at, step(column, at))).collect();
-        Ok(Self { input: input.clone(), settings, layout: layout.clone(), columns })
+        Ok(Self { input: input.clone(), settings, layout: layout.clone(), columns, keeps_blanks })
     }
 
-    fn parse(&self, chunk: &Chunk) -> Result<(Batch, Skipped)> {
+    fn parse(&self, chunk: &Chunk) -> Result<(Batch, Remarks)> {
         // A long row has few lines for its size, and a quoted one may have very many.
         let rows = (chunk.lines as usize + 1).min((1 << 18) / self.input.width + 1);
         let (mut builder, mut scratch) = (BatchBuilder::new(&self.layout, rows), Scratch::default());
         let (mut faults, text) = Faults::new(&self.input.body, chunk, Some(&self.layout.policy));
-        let mut skipped = Skipped::default();
+        let (mut remarks, mut last) = (Remarks::default(), None);
         self.input.rows(&text, &mut faults, |row, start, faults| {
             let ended = match row {
-                Some(cells) => self.row(&mut builder, cells, &mut scratch),
+                Some(cells) => {
+                    last = Some(start);
+                    self.row(&mut builder, cells, &mut scratch)
+                }
                 None if self.settings.empty_rows == Some(EmptyRows::Keep) => {
                     (0..self.columns.len()).for_each(|column| builder.push_rare(column, Value::Null));
                     builder.end_row()
                 }
                 None => {
-                    skipped.rows += 1;
-                    skipped.first_line.get_or_insert_with(|| faults.line(start));
+                    remarks.skipped += 1;
+                    remarks.first_skipped.get_or_insert_with(|| faults.line(start));
                     Ok(())
                 }
             };
             faults.ended(&builder, start);
             ended.map_err(|error| faults.locate(error, start))
         })?;
-        Ok((faults.finish(builder)?, skipped))
+        let total = last.filter(|start| is_total(&text[*start..]));
+        remarks.total = total.map(|start| chunk.line + self.input.body.lines(&chunk.bytes[..start]));
+        Ok((faults.finish(builder)?, remarks))
     }
 
     #[inline(always)]
     fn row(&self, builder: &mut BatchBuilder, cells: &[Cell<'_>], scratch: &mut Scratch) -> Result<()> {
         for (column, (position, step)) in self.columns.iter().enumerate() {
             let cell = &cells[*position];
-            if self.settings.is_null(cell) {
+            if self.settings.is_null(cell) || (self.input.is_blank(cell) && !self.keeps_blanks[column]) {
                 builder.push_rare(column, Value::Null);
             } else if *step == Step::None {
                 builder.push(column, Value::Text(cell.content(self.settings.quote, &mut scratch.content)));
@@ -202,17 +222,20 @@ async fn read(
             feed.submit(chunk.bytes.len(), move || parser.parse(&chunk))
         })
     });
-    let mut empty = Skipped::default();
-    while let Some((batch, skipped)) = batches.next().await? {
-        empty = Skipped { rows: empty.rows + skipped.rows, first_line: empty.first_line.or(skipped.first_line) };
+    let (mut all, shown) = (Remarks::default(), input.body.file.path.display());
+    while let Some((batch, remarks)) = batches.next().await? {
+        let first_skipped = all.first_skipped.or(remarks.first_skipped);
+        all = Remarks { skipped: all.skipped + remarks.skipped, first_skipped, ..remarks };
         out.send(batch).await?;
     }
-    if let Some(line) = empty.first_line {
+    if let Some(line) = all.first_skipped {
         notes.warn(format!(
-            "`{}`: skipped {} empty row(s), the first at line {line}; `csv.empty_rows: keep` loads them as NULLs",
-            input.body.file.path.display(),
-            empty.rows
+            "`{shown}`: skipped {} empty row(s), the first at line {line}; `csv.empty_rows: keep` loads them as NULLs",
+            all.skipped
         ));
+    }
+    if let Some(line) = all.total {
+        notes.warn(format!("`{shown}`: line {line} looks like a total, and is read as a row; remove it if it is one"));
     }
     Ok(())
 }

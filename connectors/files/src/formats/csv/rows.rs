@@ -21,6 +21,12 @@ impl Rows for Input {
 }
 
 impl Input {
+    /// Whether it is NULL unless its column is text.
+    #[inline(always)]
+    pub(super) fn is_blank(&self, cell: &Cell<'_>) -> bool {
+        self.blank_is_null && cell.text.trim_ascii().is_empty()
+    }
+
     /// Gives `take` each row and its offset, with `None` for one with no value at all, and `faults` the malformed ones.
     #[inline(always)]
     pub(super) fn rows<'a>(

@@ -2,21 +2,26 @@
 
 use std::sync::Arc;
 
+use engine_contract::value::parse;
 use engine_contract::{Error, Result, Type};
 
 use super::numbers::{self, Spelling};
 use super::{Input, Settings, dates};
 use crate::formats::Section;
-use crate::formats::text::types::{self, Extent, MOMENT, TIME};
-use crate::formats::text::{Chunk, Faults, Rows, Surveyed};
+use crate::formats::text::types::{self, DATE, Extent, MOMENT, TIME, TIMESTAMP};
+use crate::formats::text::{Chunk, Faults, Rows, Surveyed, place};
 use crate::pipeline::Pipeline;
 
 /// These stand beside the flags of [`types`].
 const BOOL: u8 = 16;
 const POINT: u8 = 32;
 const COMMA: u8 = 64;
+const NUMBER: u8 = POINT | COMMA;
 /// A date in a format that was not given.
 const LOCAL_DATE: u8 = 128;
+
+/// Of each chunk. They decide only whether to warn.
+const COUNTED_ROWS: usize = 20;
 
 #[derive(Debug, Clone)]
 pub struct Evidence {
@@ -26,22 +31,49 @@ pub struct Evidence {
     point: Extent,
     comma: Extent,
     not_finite: bool,
-    first: Option<String>,
+    has_value: bool,
+    /// Among the first values of each chunk: the numbers and times, less the others.
+    lead: i64,
+    /// The file and line of a value that ruled out the last type.
+    odd: Option<String>,
 }
 
 impl Default for Evidence {
     fn default() -> Self {
-        Self { possible: u8::MAX, point: Extent::default(), comma: Extent::default(), not_finite: false, first: None }
+        let (point, comma) = Default::default();
+        Self { possible: u8::MAX, point, comma, not_finite: false, has_value: false, lead: 0, odd: None }
     }
 }
 
 impl Evidence {
+    /// Whether a value is like some before it, so that it can change nothing. Nearly every value is.
     #[inline(always)]
+    fn covers(&self, text: &[u8], settings: &Settings) -> bool {
+        if self.possible == DATE | TIMESTAMP {
+            return settings.dates.is_none() && parse::plain_date(text).is_some();
+        }
+        let digits = |bytes: &[u8]| bytes.iter().take_while(|byte| byte.is_ascii_digit()).count();
+        let (whole, room) = (digits(text), |extent: &Extent| extent.whole.min(extent.digits).min(18) as usize);
+        match (self.possible, text.get(whole)) {
+            (POINT, Some(b'.')) => {
+                let scale = digits(&text[whole + 1..]);
+                let whole_digits = whole - usize::from(whole == 1 && text[0] == b'0');
+                (whole == 1 || text[0] != b'0')
+                    && whole + 1 + scale == text.len()
+                    && (1..=self.point.scale as usize).contains(&scale)
+                    && self.point.marked
+                    && whole_digits <= self.point.whole.min(18) as usize
+                    && whole_digits + scale <= self.point.digits as usize
+            }
+            (NUMBER, None) => (1..=room(&self.point).min(room(&self.comma))).contains(&whole) && text[0] != b'0',
+            _ => false,
+        }
+    }
+
+    #[inline(never)]
     fn observe(&mut self, text: &str, settings: &Settings, scratch: &mut String) {
         let text = text.trim_ascii();
-        if self.first.is_none() {
-            self.first = Some(text.chars().take(40).collect());
-        }
+        self.has_value = true;
         let (possible, mut fits) = (self.possible, 0);
         if possible & (POINT | COMMA) != 0 {
             fits |= self.number(text);
@@ -83,7 +115,9 @@ impl Evidence {
         self.point.merge(other.point);
         self.comma.merge(other.comma);
         self.not_finite |= other.not_finite;
-        self.first = self.first.take().or_else(|| other.first.clone());
+        self.has_value |= other.has_value;
+        self.lead += other.lead;
+        self.odd = self.odd.take().or_else(|| other.odd.clone());
     }
 
     /// The decimal mark that this column proves.
@@ -128,7 +162,7 @@ impl Evidence {
     }
 
     pub fn ty(&self) -> Type {
-        let possible = if self.first.is_some() { self.possible } else { 0 };
+        let possible = if self.has_value { self.possible } else { 0 };
         match types::timed(possible) {
             Some(ty) => ty,
             None if possible & POINT != 0 => self.point.ty(self.not_finite),
@@ -137,9 +171,14 @@ impl Evidence {
         }
     }
 
-    /// An example, if every value is a date in a local format.
-    pub fn local_date(&self) -> Option<&str> {
-        self.first.as_deref().filter(|_| self.possible & LOCAL_DATE != 0)
+    /// Whether every value is a date in a local format.
+    pub fn has_local_dates(&self) -> bool {
+        self.has_value && self.possible & LOCAL_DATE != 0
+    }
+
+    /// Where a value stands that is unlike most, such as `n/a` or `Total` among numbers.
+    pub fn odd_one(&self) -> Option<&str> {
+        self.odd.as_deref().filter(|_| self.lead > 0)
     }
 }
 
@@ -164,10 +203,24 @@ fn rarer(text: &str) -> u8 {
 fn survey_chunk(input: &Input, settings: &Settings, chunk: &Chunk) -> Result<(Vec<Evidence>, Section, Option<Error>)> {
     let (mut columns, mut scratch) = (vec![Evidence::default(); input.names.len()], String::new());
     let (mut faults, text) = Faults::new(&input.body, chunk, None);
-    input.rows(&text, &mut faults, |row, _, _| {
-        for (column, cell) in columns.iter_mut().zip(row.unwrap_or_default()) {
-            if column.possible != 0 && !settings.is_null(cell) {
+    let mut rows = 0;
+    input.rows(&text, &mut faults, |row, start, faults| {
+        let (cells, is_null) = (row.unwrap_or_default(), |cell| settings.is_null(cell) || input.is_blank(cell));
+        for (column, cell) in columns.iter_mut().zip(cells) {
+            if column.possible != 0 && !column.covers(cell.text.as_bytes(), settings) && !is_null(cell) {
                 column.observe(cell.text, settings, &mut scratch);
+                // A code such as `00123` is text for a good reason.
+                if column.possible == 0 && !cell.text.bytes().all(|byte| b"0123456789+ ".contains(&byte)) {
+                    column.odd = Some(place(&input.body.file, faults.line(start)));
+                }
+            }
+        }
+        rows += 1;
+        if rows <= COUNTED_ROWS {
+            for (column, cell) in columns.iter_mut().zip(cells).filter(|(_, cell)| !is_null(cell)) {
+                let mut alone = Evidence::default();
+                alone.observe(cell.text, settings, &mut scratch);
+                column.lead += if alone.possible & (POINT | COMMA | MOMENT) != 0 { 1 } else { -1 };
             }
         }
         Ok(())
@@ -195,4 +248,30 @@ pub async fn survey(input: &mut Input) -> Result<Vec<Evidence>> {
     let proven: Vec<u8> = columns.iter().filter_map(Evidence::proves).collect();
     input.spellings = columns.iter_mut().map(|column| column.settle(input, given, &proven)).collect();
     Ok(columns)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_covered_value_changes_no_evidence() {
+        let (settings, mut scratch) = (Settings::new(&Default::default()).unwrap(), String::new());
+        let texts = [
+            "0", "7", "07", "70", "1234", "1,234", "1.234", "0.5", "0.05", "00.5", ".5", "5.", "12.5", "1.2.3", "1e3",
+            "",
+        ];
+        let texts = [&texts[..], &["2024-02-29", "2023-02-29", "2024-01-01 09:00", "NaN"]].concat();
+        let mut covered = 0;
+        for number in 0..texts.len().pow(3) {
+            let mut evidence = Evidence::default();
+            for text in (0..3).map(|at| texts[number / texts.len().pow(at) % texts.len()]) {
+                let before = evidence.covers(text.as_bytes(), &settings).then(|| format!("{evidence:?}"));
+                evidence.observe(text, &settings, &mut scratch);
+                covered += usize::from(before.is_some());
+                assert!(before.is_none_or(|before| before == format!("{evidence:?}")), "{text} {evidence:?}");
+            }
+        }
+        assert!(covered > 100);
+    }
 }

@@ -17,7 +17,7 @@ pub use sink::Sink;
 /// A writer keeps this much before it goes to the store.
 pub const WRITE_BYTES: usize = 1 << 20;
 
-fn place(file: &Stored, line: u64) -> String {
+pub fn place(file: &Stored, line: u64) -> String {
     format!("{}, line {line}", file.path.display())
 }
 
