@@ -5,12 +5,14 @@ mod csv_out;
 mod csv_rejects;
 mod jsonl_in;
 mod jsonl_out;
+mod merges;
 mod parquet;
+mod partitions;
 mod paths;
 
 use std::fs;
 
-use crate::support::{Outcome, Project, python};
+use crate::support::{Db, Kind, Outcome, Project, Rows, python};
 
 /// A project that reads from its folder `in` and writes to its folder `out`.
 struct Lake(Project);
@@ -71,4 +73,32 @@ for row in t.to_pylist(): print('|'.join('NULL' if v is None else str(v) for v i
 
 fn warnings(outcome: &Outcome) -> String {
     outcome.succeeded()["warnings"].to_string()
+}
+
+/// A project from PostgreSQL to its folder `out`.
+fn from_postgres(sql: &str) -> (Db, Lake) {
+    let (db, lake) = (Db::new(Kind::Postgres), Lake::new());
+    db.sql(sql);
+    lake.0.links(&format!("url: {:?}", db.url()), "url: 'file:out'");
+    (db, lake)
+}
+
+impl Lake {
+    /// What pyarrow finds in the Parquet folder `out/t`, as DuckDB spells it. `columns` is a select list.
+    #[track_caller]
+    fn dataset(&self, columns: &str) -> Rows {
+        let query = serde_json::json!(format!("select columns(*)::text from (select {columns} from t)"));
+        let code = format!(
+            "import pyarrow.dataset as ds
+t = ds.dataset('out/t', partitioning='hive').to_table()
+print(json.dumps(db.execute({query}).fetchall()))"
+        );
+        Rows::new(serde_json::from_str(&self.python(&code)).unwrap())
+    }
+
+    /// The paths of all the files in `out/t`, sorted.
+    fn parts(&self) -> Vec<String> {
+        let code = "for p in sorted(os.path.join(d, f)[6:] for d, _, fs in os.walk('out/t') for f in fs): print(p)";
+        self.python(code).lines().map(String::from).collect()
+    }
 }

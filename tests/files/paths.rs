@@ -44,7 +44,7 @@ fn validate_refuses_what_cannot_be_written() {
         ("path: ., format: csv", "link's own folder"),
         ("path: _engine/t.csv", "_engine"),
         ("path: t.csv, format: parquet", "to.format"),
-        ("path: t.csv, compression: snappy", "snappy"),
+        ("path: t.parquet, compression: bzip2", "bzip2"),
         ("path: t.csv.gz, compression: zstd", "to.compression"),
         ("path: t.parquet, csv: { header: false }", "to.csv"),
         ("path: t.csv, csv: { delimiter: ab }", "csv.delimiter"),

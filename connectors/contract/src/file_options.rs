@@ -12,6 +12,16 @@ pub struct FileSpec {
     pub csv: Option<CsvOptions>,
 }
 
+/// How a target's rows lie in files.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Storage {
+    /// These two are for a catalog's table. A path has its own.
+    pub format: Option<Format>,
+    pub compression: Option<Compression>,
+    /// By their names in the target.
+    pub partition_by: Vec<String>,
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Format {

@@ -13,6 +13,7 @@ mod load;
 pub mod names;
 mod region;
 mod secret;
+pub mod sorter;
 mod source;
 mod sql;
 mod state;

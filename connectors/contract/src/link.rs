@@ -9,6 +9,7 @@ use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::file_options::Storage;
 use crate::{
     Claim, Claimed, Destination, Inspected, Load, Loader, Notes, PastRun, Reader, Relation, Result, Secret, Sketch,
     Source, Sql, TableName, Token, Zone,
@@ -54,6 +55,8 @@ pub enum Addressing {
     Tables,
     /// `path`, with `format`.
     Paths,
+    /// `table`, whose rows lie in files: as `Tables`, but it runs no SQL, and a target takes `format`.
+    Catalog,
 }
 
 pub trait Connector: Send + Sync {
@@ -67,8 +70,8 @@ pub trait Connector: Send + Sync {
         Ok(())
     }
 
-    /// Checks, without a connection, that this can be written in this mode.
-    fn check_target(&self, _destination: &Destination, _mode: Mode) -> Result<()> {
+    /// Checks, without a connection, that this can be written in this mode. With `in_part`, a `replace` owns only some rows.
+    fn check_target(&self, _destination: &Destination, _storage: &Storage, _mode: Mode, _in_part: bool) -> Result<()> {
         Ok(())
     }
 }

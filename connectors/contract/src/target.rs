@@ -10,7 +10,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
-use crate::file_options::FileSpec;
+use crate::file_options::{FileSpec, Storage};
 use crate::handoff::Receiver;
 use crate::{Error, Field, Found, Layout, Load, Mode, PastRun, Reject, Result, Sql, TableName, Token};
 
@@ -26,6 +26,7 @@ pub struct Claim {
     pub state_id: String,
     pub run_id: String,
     pub destination: Destination,
+    pub storage: Storage,
     /// `Replace` under `--full-refresh` too.
     pub mode: Mode,
     /// The destination only names the state of a job that runs statements. No table has to be there for its mark.

@@ -3,7 +3,9 @@
 //! `formats` turns bytes into rows and back, `store` finds and writes files, and `commit` decides which of them count.
 
 mod commit;
+mod condition;
 mod formats;
+mod partition;
 mod pipeline;
 mod source;
 mod spec;
@@ -15,22 +17,22 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use engine_contract::file_options::FileSpec;
+use engine_contract::file_options::{FileSpec, Storage};
 use engine_contract::{
     Addressing, Claim, Claimed, Connector, Destination, Error, Inspected, Kind, Link, LinkSpec, Load, Loader, Mode,
     Notes, Oddities, PastRun, Reader, Relation, Result, Sketch, Source, Token,
 };
 use serde::Deserialize;
 
-use source::FileSource;
+use source::{FileSet, FileSource};
 use store::Store;
-use target::{FileTarget, PartLoader};
+use target::{FileTarget, Hold, Look, PartLoader, Place};
 
 static KIND: Kind = Kind {
     name: "file",
     schemes: &["file"],
     addressing: Addressing::Paths,
-    modes: &[Mode::Replace, Mode::Append],
+    modes: &Mode::ALL,
     oddities: Oddities { nul_bytes: true, zero_dates: false, not_finite: true, mixed_types: false },
     native_row: None,
     zoned_sessions: false,
@@ -56,8 +58,8 @@ impl Connector for Files {
         spec::check_source(source_spec(relation)?)
     }
 
-    fn check_target(&self, destination: &Destination, mode: Mode) -> Result<()> {
-        spec::Writing::new(target_spec(destination)?, mode).map(drop)
+    fn check_target(&self, destination: &Destination, storage: &Storage, mode: Mode, in_part: bool) -> Result<()> {
+        spec::Writing::new(target_spec(destination)?)?.check(storage, mode, in_part)
     }
 }
 
@@ -88,35 +90,40 @@ impl Link for FileLink {
     }
 
     async fn source(&self, notes: Notes) -> Result<Box<dyn Source>> {
-        Ok(Box::new(FileSource::new(self.store.clone(), self.root.clone(), Vec::new(), notes)))
+        Ok(Box::new(FileSource::new(self.store.clone(), self.root.clone(), FileSet::default(), notes)))
     }
 
     async fn reader(&self, snapshot: &Token, notes: Notes) -> Result<Box<dyn Reader>> {
         Ok(Box::new(FileSource::new(
             self.store.clone(),
             self.root.clone(),
-            self.store.bind(|| Vec::deserialize(snapshot))?,
+            self.store.bind(|| FileSet::deserialize(snapshot))?,
             notes,
         )))
     }
 
     async fn claim(&self, claim: &Claim, notes: Notes) -> Result<Claimed> {
-        FileTarget::claim(&self.store, &self.root, claim, self.claim_timeout, notes).await
+        let place = Place::of(&self.store, &self.root, claim).await?;
+        let hold = Hold::take(self.store.clone(), place.path.clone(), claim, self.claim_timeout).await?;
+        let (target, found) = FileTarget::new(place, hold, claim, None, notes).await?;
+        Ok(Claimed { target: Box::new(target), found })
     }
 
     async fn inspect(&self, claim: &Claim, notes: Notes) -> Result<Inspected> {
-        target::inspect(&self.store, &self.root, claim, notes).await
+        let place = Place::of(&self.store, &self.root, claim).await?;
+        Ok(Look::at(&place, claim, |_| None, &notes).await?.inspected(claim))
     }
 
-    async fn sketch(&self, claim: &Claim, load: &Load, _: Notes) -> Result<Sketch> {
-        target::sketch(&self.store, &self.root, claim, load).await
+    async fn sketch(&self, claim: &Claim, load: &Load, notes: Notes) -> Result<Sketch> {
+        let place = Place::of(&self.store, &self.root, claim).await?;
+        Look::at(&place, claim, |_| None, &notes).await?.sketch(&place, load, None).await
     }
 
     async fn record_failure(&self, claim: &Claim, epoch: i64, run: &PastRun) -> Result<()> {
-        target::record_failure(&self.store, &self.root, claim, epoch, run).await
+        target::record_failure(&*Place::of(&self.store, &self.root, claim).await?, claim, epoch, run).await
     }
 
     async fn loader(&self, staging: &Token, notes: Notes) -> Result<Box<dyn Loader>> {
-        Ok(Box::new(PartLoader::new(self.store.bind(|| Deserialize::deserialize(staging))?, notes)))
+        Ok(Box::new(PartLoader { staging: self.store.bind(|| Deserialize::deserialize(staging))?, notes }))
     }
 }

@@ -2,7 +2,7 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use engine_contract::file_options::{Compression, CsvOptions, EmptyRows, FileSpec, Format};
+use engine_contract::file_options::{Compression, CsvOptions, EmptyRows, FileSpec, Format, Storage};
 use engine_contract::{Error, Mode, Result};
 use serde::{Deserialize, Serialize};
 
@@ -193,6 +193,14 @@ impl Codec {
         })
     }
 
+    /// To read every row of a target's own files, which have these columns.
+    pub fn read_back(&mut self, columns: Vec<(String, String)>) {
+        self.csv.empty_rows = Some(EmptyRows::Keep);
+        if self.schema.is_empty() && !matches!(self.format, Format::Csv | Format::Jsonl | Format::Parquet) {
+            self.schema = columns;
+        }
+    }
+
     /// The extension of a part file.
     pub fn extension(&self) -> String {
         let Traits { extensions, packed, .. } = traits(self.format);
@@ -226,10 +234,7 @@ pub struct Writing {
 }
 
 impl Writing {
-    pub fn new(spec: &FileSpec, mode: Mode) -> Result<Self> {
-        if mode == Mode::Upsert {
-            return Err(Error::new("files have no mode `upsert`").help("set `to.mode` to `replace` or `append`"));
-        }
+    pub fn new(spec: &FileSpec) -> Result<Self> {
         let path = path_below_link(&spec.path)?;
         let extension = Extension::of(&path);
         let codec = Codec::new(spec, &path, "to")?;
@@ -253,6 +258,23 @@ impl Writing {
             return Err(Error::new("`csv.skip_rows` is for reading").help("remove `to.csv.skip_rows`"));
         }
         Ok(Self { path, folder: extension.format.is_none(), codec })
+    }
+
+    /// With `in_part`, a `replace` owns only some rows.
+    pub fn check(&self, storage: &Storage, mode: Mode, in_part: bool) -> Result<()> {
+        let folder = "leave the extension out of `to.path`, so that it names a folder, and set `to.format`";
+        if mode.is_keyed() && !(self.folder && self.codec.format == Format::Parquet) {
+            return Err(Error::new(format!("these files have no mode `{mode}`, which only a folder of Parquet has"))
+                .help("use `replace` or `append`; or give `to.path` no extension, and set `to.format: parquet`"));
+        }
+        match self.folder {
+            false if !storage.partition_by.is_empty() => {
+                Err(Error::new("one file cannot have partitions").help(folder))
+            }
+            false if in_part && mode == Mode::Replace => Err(Error::new("one file cannot lose just some of its rows")
+                .help(format!("use `mode: append`; or {folder}"))),
+            _ => Ok(()),
+        }
     }
 }
 

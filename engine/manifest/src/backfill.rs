@@ -2,7 +2,7 @@
 
 use engine_contract::value::calendar::DAY;
 use engine_contract::value::parse;
-use engine_contract::{Destination, Mode, Value, Zone};
+use engine_contract::{Mode, Value, Zone};
 
 use crate::diagnostic::Fault;
 use crate::window::wall;
@@ -110,13 +110,11 @@ impl Backfill {
             (_, Some(job)) if job.from.cursor.is_some() => self.range().map(|(from, to)| Role::Range(from, to))?,
             _ => return Ok(None),
         };
-        let (why, help) = match work.moving().map(|job| (job.to.mode, &job.to.destination)) {
+        let (why, help) = match work.moving().map(|job| (job.to.mode, &job.to.indivisible)) {
             Some((Mode::Scd2, _)) => {
                 ("under `scd2` it would rewrite history", "leave the job out with `--exclude` or `--select`")
             }
-            Some((_, Destination::Files(_))) => {
-                ("files cannot lose just a range of their rows", "use `engine apply --full-refresh`")
-            }
+            Some((_, Some(error))) => (error.message(), "use `engine apply --full-refresh`"),
             _ => return Ok(Some(role)),
         };
         Err((why.into(), help.into()))

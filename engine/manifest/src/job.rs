@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use engine_contract::file_options::FileSpec;
-use engine_contract::{Destination, Literal, Mode, Relation, Result, Secret, Selection, TableName};
+use engine_contract::file_options::{FileSpec, Storage};
+use engine_contract::{Destination, Error, Literal, Mode, Relation, Result, Secret, Selection, TableName};
 
 use crate::spec::{DeletePolicy, NewColumns};
 use crate::{Marks, Pattern, Rate, Span, SqlTemplate, Window};
@@ -101,6 +101,9 @@ pub enum Origin {
 pub struct ToSide {
     pub link: String,
     pub destination: Destination,
+    pub storage: Storage,
+    /// Why the target cannot lose just some of its rows, if it cannot.
+    pub indivisible: Option<Error>,
     pub mode: Mode,
     pub key: Option<Vec<String>>,
     pub rename: BTreeMap<String, String>,

@@ -165,6 +165,7 @@ fn refuse_idle_keys(item: &mut Item<'_>, kind: &Kind) {
     let idle: &[&str] = match kind.addressing {
         Addressing::Tables => &[],
         Addressing::Paths => &["row_security", "state_schema", "timezone", "safety_lag"],
+        Addressing::Catalog => &["row_security", "state_schema"],
     };
     for key in idle.iter().filter(|key| item.node.entry(key).is_some()).collect::<Vec<_>>() {
         item.fault(key, format!("`{key}` means nothing on a `{}` link", kind.name), "remove it");

@@ -41,7 +41,8 @@ pub struct EnvironmentKeys {
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct LinkKeys {
-    /// Its scheme picks the connector: `postgres://`, `mysql://`, `mariadb://`, `sqlite:` or `file:`.
+    /// Its scheme picks the connector: `postgres://`, `mysql://`, `mariadb://`, `sqlite:`, `file:`, `s3://`,
+    /// `hdfs://`, `sftp://`, `ftp://`, `ftps://` or `hive://`.
     pub url: Option<String>,
     /// The scheme, for `validate`, where `url` comes from the environment.
     pub kind: Option<String>,
@@ -225,7 +226,9 @@ pub struct ToKeys {
     pub meta_columns: Option<MetaKeys>,
     /// What becomes of a column that the table lacks. Default: `add`.
     pub on_new_column: Option<NewColumns>,
-    /// Default: from the extension.
+    /// Columns whose values name Hive-style `column=value` folders.
+    pub partition_by: Option<Vec<String>>,
+    /// Default: from the extension; for a new Hive table, `parquet`.
     pub format: Option<Format>,
     /// Default: from the extension.
     pub compression: Option<Compression>,

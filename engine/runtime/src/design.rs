@@ -26,6 +26,7 @@ pub(crate) fn claim(pass: &Pass<'_>, work: &Work) -> Claim {
         state_id: common.state_id().into(),
         run_id: settings.run_id.clone(),
         destination: job.map_or_else(|| Destination::Table(nominal()), |job| job.to.destination.clone()),
+        storage: job.map(|job| job.to.storage.clone()).unwrap_or_default(),
         mode: match job {
             // A change of the mark must leave a file's rows where they are.
             _ if matches!(common.role, Role::Reopen(_) | Role::Mark(_)) => Mode::Append,

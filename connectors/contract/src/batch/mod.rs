@@ -120,6 +120,17 @@ fn unbuilt(error: ArrowError) -> Error {
 }
 
 impl Layout {
+    /// With no key, and no policy.
+    pub fn of(columns: Vec<Column>, fields: Vec<Field>) -> Self {
+        Self { columns, fields, key: Vec::new(), native: false, policy: Policy::default() }
+    }
+
+    /// Just these columns, with as much of the key as they hold.
+    pub fn narrowed(&self, columns: &[usize]) -> Self {
+        let key = self.key.iter().filter_map(|at| columns.iter().position(|kept| kept == at)).collect();
+        Self { key, ..self.only(columns) }
+    }
+
     /// Just these columns, with no key.
     pub fn only(&self, columns: &[usize]) -> Self {
         Self {

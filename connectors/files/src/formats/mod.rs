@@ -14,12 +14,13 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use engine_contract::file_options::Format;
 use engine_contract::handoff::Sender;
-use engine_contract::{Batch, Column, Error, Field, Layout, Load, Native, Notes, Result, Token};
+use engine_contract::{Batch, Column, Error, Field, Layout, Load, Native, Notes, Result, Token, Type};
 use serde::{Deserialize, Serialize};
 
 use crate::pipeline::blocking;
 use crate::spec::Codec;
 use crate::store::{Output, Stored};
+pub use declared::{declared, in_source_file, spell};
 
 /// A part of a file that holds whole rows.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -32,6 +33,11 @@ pub struct Section {
 
 fn native(name: impl Into<String>, detail: Token) -> Native {
     Native { kind: crate::KIND.name.into(), name: name.into(), detail }
+}
+
+/// A column that no file describes.
+pub fn column(name: &str, ty: Type) -> Column {
+    Column { name: name.into(), ty, nullable: true, native: native(spell(ty), Token::Null) }
 }
 
 /// Where a reader puts its batches.

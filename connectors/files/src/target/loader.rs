@@ -1,100 +1,137 @@
-//! Writes one stream of batches to a file of its own in a run's stage.
+//! Writes one stream of batches to a run's stage, each row in the folder of its partition.
+//!
+//! Only one file is open while rows come. Those of other partitions wait on a shelf, so memory does not grow with the
+//! number of partitions, and each gets few files.
 
 use std::sync::Arc;
 
+use arrow_array::new_null_array;
 use async_trait::async_trait;
 use engine_contract::handoff::Receiver;
-use engine_contract::{Layout, Loader, Notes, Receipt, Result, cpu};
-use serde::{Deserialize, Serialize};
+use engine_contract::{Batch, Layout, Loader, Notes, Receipt, Result};
+use futures_util::{StreamExt, TryStreamExt, stream};
 
-use crate::commit::{Move, Stage};
-use crate::formats::{Blueprint, Writer, unwritable};
+use super::router::Router;
+use super::shelf::Shelf;
+use super::stream::{Staging, Stream, Written};
+use crate::formats::Outlet;
 use crate::pipeline::blocking;
-use crate::store;
 
-#[derive(Debug, Serialize, Deserialize)]
-pub struct Staging {
-    pub stage: Stage,
-    pub blueprint: Blueprint,
-    /// The new file begins with the rows of the existing one.
-    pub rewrite: bool,
-    /// In a folder: how the name of a part begins, and how it ends.
-    pub naming: Option<(String, String)>,
+/// The shelf is emptied into files at this size.
+const SHELF_BYTES: u64 = 4 << 30;
+/// Partitions of up to this are written several at once, since their time goes into waiting for the store.
+const SMALL_BYTES: u64 = 1 << 20;
+const SMALL_AT_ONCE: usize = 8;
+
+/// Gives a batch of the job's columns NULLs in the destination's others.
+pub fn padded(batch: &Batch, whole: &Layout) -> Result<Batch> {
+    let own = batch.arrow()?.columns();
+    if own.len() == whole.fields.len() {
+        return Ok(batch.clone());
+    }
+    let nulls = whole.fields[own.len()..].iter().map(|field| new_null_array(&field.ty.arrow(), batch.rows));
+    Batch::of_arrays(whole, own.iter().cloned().chain(nulls).collect())
 }
 
-#[derive(Debug, Serialize, Deserialize)]
-pub struct Written {
-    pub file: Move,
-    pub witness: String,
-}
-
-/// The output of a receipt.
-#[derive(Debug, Default, Serialize, Deserialize)]
-pub struct Part {
-    pub files: Vec<Written>,
-    pub left_out: u64,
-}
-
-pub struct PartLoader {
+/// Takes whole batches.
+pub struct Parts {
     staging: Arc<Staging>,
+    whole: Arc<Layout>,
+    data: Arc<Layout>,
+    /// The first folder's, for as long as no other has had a row.
+    first: Option<Stream>,
+    router: Router,
+    shelf: Shelf,
+    written: Written,
     notes: Notes,
 }
 
-impl PartLoader {
-    pub fn new(staging: Staging, notes: Notes) -> Self {
-        Self { staging: Arc::new(staging), notes }
+impl Parts {
+    pub fn new(staging: &Arc<Staging>, whole: &Arc<Layout>, notes: &Notes) -> Self {
+        let (router, shelf, written, first) = Default::default();
+        let data = whole.narrowed(&staging.scheme.data).into();
+        Self {
+            staging: staging.clone(),
+            whole: whole.clone(),
+            data,
+            first,
+            router,
+            shelf,
+            written,
+            notes: notes.clone(),
+        }
     }
 
-    pub async fn write_empty(&self) -> Result<Written> {
-        let (name, writer) = self.create().await?;
-        self.complete(name, writer).await.map(|(written, _)| written)
+    async fn empty_shelf(&mut self) -> Result<()> {
+        let mut shelf = std::mem::take(&mut self.shelf);
+        let shelf = blocking(move || shelf.settle().map(|()| Arc::new(shelf))).await?;
+        let mut streams = Vec::from_iter(self.first.take());
+        let folders = std::mem::take(&mut self.router).folders.into_iter().skip(streams.len());
+        streams.extend(folders.map(|folder| Stream::new(&self.staging, &folder, &self.notes)));
+        let size = |bucket| shelf.chunks(bucket).iter().map(|chunk| chunk.end - chunk.start).sum::<u64>();
+        let (small, large): (Vec<_>, Vec<_>) =
+            streams.into_iter().enumerate().partition(|(bucket, _)| *bucket > 0 && size(*bucket) <= SMALL_BYTES);
+        for (streams, at_once) in [(large, 1), (small, SMALL_AT_ONCE)] {
+            let each =
+                streams.into_iter().map(|(bucket, stream)| unload(shelf.clone(), bucket, stream, self.data.clone()));
+            let mut each = stream::iter(Vec::from_iter(each)).buffer_unordered(at_once);
+            while let Some(written) = each.try_next().await? {
+                self.written.add(written);
+            }
+        }
+        Ok(())
     }
 
-    async fn create(&self) -> Result<(String, Box<dyn Writer>)> {
-        let staging = self.staging.clone();
-        blocking(move || {
-            let name = staging.naming.as_ref().map(|(start, end)| format!("{start}-{}-{end}", store::unique()));
-            let output = staging.stage.create(name.as_deref())?;
-            Ok((name.unwrap_or_default(), staging.blueprint.create(output, staging.rewrite)?))
-        })
-        .await
+    pub async fn finish(mut self) -> Result<Written> {
+        self.empty_shelf().await.map(|()| self.written)
     }
+}
 
-    async fn complete(&self, name: String, mut writer: Box<dyn Writer>) -> Result<(Written, u64)> {
-        let mut writer = cpu(move || writer.end().map(|()| writer)).await?;
-        let notes = self.notes.clone();
-        blocking(move || {
-            let (output, left_out) = writer.write().and_then(|()| writer.close(&notes))?;
-            let (staged, head) = output.finish().map_err(unwritable)?;
-            Ok((Written { file: Move { staged, name }, witness: super::place::witness(&head) }, left_out))
-        })
-        .await
+async fn unload(shelf: Arc<Shelf>, bucket: usize, mut stream: Stream, layout: Arc<Layout>) -> Result<Written> {
+    for chunk in shelf.chunks(bucket).iter().cloned() {
+        let shelf = shelf.clone();
+        stream.push(blocking(move || shelf.get(&chunk)).await?.into(), &layout).await?;
     }
+    Box::pin(stream.finish()).await
+}
+
+#[async_trait]
+impl Outlet for Parts {
+    async fn send(&mut self, batch: Batch) -> Result<()> {
+        let scheme = &self.staging.scheme;
+        let data = batch.arrow()?.project(&scheme.data).map_err(crate::source::unbuilt)?;
+        if batch.rows == 0 {
+            return Ok(());
+        }
+        let mut buckets = Vec::new();
+        if !scheme.partition.is_empty() {
+            buckets = self.router.route(&batch, &self.whole, &scheme.partition)?;
+        }
+        if self.router.folders.len() < 2 {
+            let folder = self.router.folders.first().map_or("", String::as_str);
+            let first = self.first.get_or_insert_with(|| Stream::new(&self.staging, folder, &self.notes));
+            return first.push(data.into(), &self.data).await;
+        }
+        let mut shelf = std::mem::take(&mut self.shelf);
+        self.shelf = blocking(move || shelf.deal(data, &buckets).map(|()| shelf)).await?;
+        if self.shelf.bytes < SHELF_BYTES { Ok(()) } else { self.empty_shelf().await }
+    }
+}
+
+pub struct PartLoader {
+    pub staging: Arc<Staging>,
+    pub notes: Notes,
 }
 
 #[async_trait]
 impl Loader for PartLoader {
     async fn load(&mut self, layout: &Arc<Layout>, input: &mut Receiver) -> Result<Receipt> {
-        let mut next = input.next().await?;
-        if next.is_none() {
-            return Ok(Receipt { rows: 0, output: serde_json::to_value(Part::default())? });
-        }
-        let (name, mut writer) = self.create().await?;
-        let mut rows = 0;
-        while let Some(parcel) = next {
+        let whole = Arc::new(self.staging.scheme.whole(layout));
+        let (mut parts, mut rows) = (Parts::new(&self.staging, &whole, &self.notes), 0);
+        while let Some(parcel) = input.next().await? {
             rows += parcel.batch.rows as u64;
-            let layout = layout.clone();
-            let encode = move || {
-                // The whole parcel moves here, so its permit lasts as long as its batch.
-                let parcel = parcel;
-                writer.encode(&parcel.batch, &layout).map(|due| (writer, due))
-            };
-            let (mut encoded, due) = cpu(encode).await?;
-            writer = if due { blocking(move || encoded.write().map(|()| encoded)).await? } else { encoded };
-            next = input.next().await?;
+            parts.send(padded(&parcel.batch, &whole)?).await?;
         }
-        let (written, left_out) = self.complete(name, writer).await?;
-        let part = Part { files: vec![written], left_out };
-        Ok(Receipt { rows, output: serde_json::to_value(part)? })
+        Ok(Receipt { rows, output: serde_json::to_value(parts.finish().await?)? })
     }
 }

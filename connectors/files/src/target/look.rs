@@ -1,79 +1,107 @@
 //! What the log and the files say of a job, with or without a claim.
 
-use std::path::Path;
+use std::sync::Arc;
 
 use engine_contract::value::calendar;
 use engine_contract::{
-    Claim, Found, Inspected, Load, Mode, Notes, PastRun, Prepared, Result, RunOutcome, Sketch, Token,
+    Claim, Field, Found, Inspected, Load, Mode, Notes, Outline, PastRun, Result, RunOutcome, Sketch, Token,
 };
 
-use super::place::Place;
+use super::place::{Held, Place};
+use super::scheme::{self, Scheme};
 use crate::commit::{Log, State};
 use crate::pipeline::blocking;
 use crate::spec::traits;
-use crate::store::{Store, Stored};
 
 pub struct Look {
     /// Without the marks of an output that is gone.
     pub state: State,
-    /// The file that this run's rows are added to, or whose columns they take.
-    pub existing: Option<Stored>,
+    /// The witness of the last publish, even then.
+    pub former: Option<String>,
+    pub files: Vec<Held>,
     pub found: Found,
 }
 
 impl Look {
-    /// `unfinished` says that the output which the marks vouch for is not all in place yet.
-    pub fn new(place: &Place, claim: &Claim, mut state: State, unfinished: bool, notes: &Notes) -> Result<Self> {
-        let intact = unfinished || state.witness.as_deref().map_or(Ok(false), |witness| place.shows(witness))?;
-        let (first, address) = (place.first_file()?, place.path.display().to_string());
-        if !intact && state.marks.contains_key(&claim.state_id) && first.is_some() {
-            notes.warn(format!(
-                "`{address}` is not the output that this job left, so the job starts from the beginning"
-            ));
-        }
-        if !intact {
+    /// `intact` says whether the output that the marks vouch for is there, where the files do not tell.
+    pub async fn new(
+        place: &Arc<Place>,
+        claim: &Claim,
+        mut state: State,
+        intact: Option<bool>,
+        notes: &Notes,
+    ) -> Result<Self> {
+        let (looked, former) = (place.clone(), state.witness.clone());
+        let witness = former.clone();
+        let (files, shown, exists) = blocking(move || {
+            let mut files = looked.files(witness.as_deref())?;
+            files.retain(|held| looked.counts(held));
+            let shown = witness.map_or(Ok(false), |witness| looked.shows(&files, &witness))?;
+            let exists = !files.is_empty() || looked.store.exists(&looked.path)?;
+            Ok((files, shown, exists))
+        })
+        .await?;
+        let (first, address) = (files.iter().find(|held| held.file.bytes > 0), place.path.display().to_string());
+        if !intact.unwrap_or(shown) {
+            if state.marks.contains_key(&claim.state_id) && first.is_some() {
+                notes.warn(format!(
+                    "`{address}` is not the output that this job left, so the job starts from the beginning"
+                ));
+            }
             state = State { runs: state.runs, ..State::default() };
         }
-        let existing = first.filter(|_| claim.mode == Mode::Append);
+        let mut table = None;
+        if let Some(first) = first.filter(|_| claim.mode.is_keyed() && place.registered.is_none()) {
+            let own = scheme::columns_of(place, first).await?.into_iter().map(|column| column.name);
+            table = Some(Outline { columns: own.chain(place.partition_by.clone()).collect(), ..Outline::default() });
+        }
         let mut runs = state.runs.get(&claim.state_id).into_iter().flatten();
         let found = Found {
             address,
-            exists: place.store.exists(&place.path)?,
+            exists,
+            table,
             mark: state.marks.get(&claim.state_id).cloned(),
+            columns: state.columns.get(&claim.state_id).cloned(),
             neighbours: state.marks.keys().filter(|id| **id != claim.state_id).cloned().collect(),
-            typed: existing.is_some() && traits(place.codec.format).typed,
+            typed: first.is_some() && claim.mode != Mode::Replace && traits(place.codec.format).typed,
             succeeded_at: runs
                 .find(|run| run.run_id == claim.run_id && run.outcome == RunOutcome::Succeeded)
                 .map(|run| run.ended_at),
             ..Found::default()
         };
-        Ok(Self { state, existing, found })
+        Ok(Self { state, former, files, found })
+    }
+
+    /// Without a claim. `lost` judges by the state whether the output is gone, whatever its files say.
+    pub async fn at(
+        place: &Arc<Place>,
+        claim: &Claim,
+        lost: impl FnOnce(&State) -> Option<bool>,
+        notes: &Notes,
+    ) -> Result<Self> {
+        let log = Log::at(&place.store, &place.path);
+        let (state, unfinished) = blocking(move || log.look()).await?;
+        let intact = if unfinished { Some(true) } else { lost(&state).map(|lost| !lost) };
+        Self::new(place, claim, state, intact, notes).await
+    }
+
+    pub fn inspected(mut self, claim: &Claim) -> Inspected {
+        let runs = self.state.runs.remove(&claim.state_id).unwrap_or_default();
+        Inspected { found: self.found, runs, unreadable: None }
+    }
+
+    /// `table` holds the columns that a catalog gives the destination.
+    pub async fn sketch(&self, place: &Arc<Place>, load: &Load, table: Option<&[Field]>) -> Result<Sketch> {
+        let looked = place.clone();
+        let (lacking, caveats) = blocking(move || looked.store.review(&looked.path, looked.folder)).await?;
+        let (scheme, mut prepared) = Scheme::new(place, load, &self.files, table).await?;
+        prepared.staging = (place.folder && !scheme.merges).then_some(Token::Null);
+        Ok(Sketch { lacking, caveats, ..Sketch::new(prepared) })
     }
 }
 
-pub async fn inspect(store: &Store, root: &Path, claim: &Claim, notes: Notes) -> Result<Inspected> {
-    let (place, claim) = (Place::of(store, root, claim).await?, claim.clone());
-    blocking(move || {
-        let (state, unfinished) = Log::at(&place.store, &place.path).look()?;
-        let Look { mut state, found, .. } = Look::new(&place, &claim, state, unfinished, &notes)?;
-        Ok(Inspected { found, runs: state.runs.remove(&claim.state_id).unwrap_or_default(), unreadable: None })
-    })
-    .await
-}
-
-pub async fn sketch(store: &Store, root: &Path, claim: &Claim, load: &Load) -> Result<Sketch> {
-    let place = Place::of(store, root, claim).await?;
-    let looked = place.clone();
-    let (first, (lacking, caveats)) =
-        blocking(move || Ok((looked.first_file()?, looked.store.review(&looked.path, looked.folder)?))).await?;
-    let (_, fields) = place.blueprint(load, first.as_ref().filter(|_| claim.mode == Mode::Append)).await?;
-    let staging = place.folder.then_some(Token::Null);
-    let prepared = Prepared { staging, ..Prepared::of(fields.into_iter().map(Some).collect()) };
-    Ok(Sketch { lacking, caveats, ..Sketch::new(prepared) })
-}
-
-pub async fn record_failure(store: &Store, root: &Path, claim: &Claim, epoch: i64, run: &PastRun) -> Result<()> {
-    let (place, id) = (Place::of(store, root, claim).await?, claim.state_id.clone());
+pub async fn record_failure(place: &Place, claim: &Claim, epoch: i64, run: &PastRun) -> Result<()> {
+    let (log, id) = (Log::at(&place.store, &place.path), claim.state_id.clone());
     let run = PastRun { ended_at: calendar::now(), ..run.clone() };
-    blocking(move || Log::at(&place.store, &place.path).record_failure(epoch, &id, &run)).await
+    blocking(move || log.record_failure(epoch, &id, &run)).await
 }

@@ -2,9 +2,15 @@
 
 mod loader;
 mod look;
+mod merge;
 mod place;
+mod router;
+mod scheme;
+mod shelf;
+mod stream;
+mod swap;
 
-use std::path::Path;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,19 +19,47 @@ use engine_contract::fault::{self, Point};
 use engine_contract::handoff::Receiver;
 use engine_contract::value::calendar;
 use engine_contract::{
-    Claim, Claimed, Error, Found, Layout, Load, Loader, Mode, Notes, PastRun, Prepared, Publish, Receipt, Result,
-    Sealed, Sql, Target,
+    Claim, Error, Field, Found, Layout, Load, Loader, Notes, PastRun, Prepared, Publish, Receipt, Result, Sealed, Sql,
+    Target, Token,
 };
 use serde::Deserialize;
 
 use crate::commit::{Epoch, Lock, Log, Moves, State};
 use crate::pipeline::blocking;
-use crate::store::{self, Store, Stored};
+use crate::store::{self, Store};
 pub use loader::PartLoader;
-use loader::{Part, Staging, Written};
-use look::Look;
-pub use look::{inspect, record_failure, sketch};
-use place::Place;
+pub use look::{Look, record_failure};
+use merge::Merge;
+use place::Held;
+pub use place::Place;
+use scheme::Scheme;
+use stream::{Staging, Written};
+use swap::Swap;
+pub use swap::Touched;
+
+/// A claim on a destination's log, whose last publish is in place.
+pub struct Hold {
+    epoch: Epoch,
+    pub state: State,
+    lock: Option<Lock>,
+}
+
+impl Hold {
+    pub async fn take(store: Store, path: PathBuf, claim: &Claim, timeout: Duration) -> Result<Self> {
+        let log = blocking(move || Log::open(&store, &path)).await?;
+        let (lock, run_id) = (log.lock(timeout).await?, claim.run_id.clone());
+        fault::hit(Point::ClaimLocked)?;
+        let (epoch, state) = blocking(move || log.claim(&run_id)).await?;
+        Ok(Self { epoch, state, lock })
+    }
+}
+
+/// What `prepare` has decided.
+struct Work {
+    loader: PartLoader,
+    merge: Option<Merge>,
+    swap: Swap,
+}
 
 pub struct FileTarget {
     place: Arc<Place>,
@@ -33,57 +67,86 @@ pub struct FileTarget {
     epoch: Epoch,
     /// What still holds of the log's state after this run: nothing, if it replaces the output.
     state: State,
-    /// The file that this run's rows are added to, or whose columns they take.
-    existing: Option<Stored>,
-    /// Stands in the name of each new part.
-    witness: String,
-    loader: Option<PartLoader>,
+    former: Option<String>,
+    files: Vec<Held>,
+    work: Option<Work>,
     moves: Moves,
+    /// Known once it is sealed.
+    pub touched: Touched,
     committed: bool,
     notes: Notes,
     _lock: Option<Lock>,
 }
 
 impl FileTarget {
-    pub async fn claim(store: &Store, root: &Path, claim: &Claim, timeout: Duration, notes: Notes) -> Result<Claimed> {
-        let place = Place::of(store, root, claim).await?;
-        let (store, path) = (store.clone(), place.path.clone());
-        let log = blocking(move || Log::open(&store, &path)).await?;
-        let lock = log.lock(timeout).await?;
-        fault::hit(Point::ClaimLocked)?;
-
-        let (claimed, own, warnings) = (place.clone(), claim.clone(), notes.clone());
-        let (epoch, Look { mut state, existing, found }) = blocking(move || {
-            let (epoch, state) = log.claim(&own.run_id)?;
-            Ok((epoch, Look::new(&claimed, &own, state, false, &warnings)?))
-        })
-        .await?;
-        if claim.mode != Mode::Append {
-            state = State { runs: state.runs, ..State::default() };
-        }
+    /// `intact` is as for [`Look::new`].
+    pub async fn new(
+        place: Arc<Place>,
+        Hold { epoch, state, lock }: Hold,
+        claim: &Claim,
+        intact: Option<bool>,
+        notes: Notes,
+    ) -> Result<(Self, Found)> {
+        let Look { state, former, files, found } = Look::new(&place, claim, state, intact, &notes).await?;
         let found = Found { epoch: epoch.number as i64, ..found };
         let target = Self {
             place,
             state_id: claim.state_id.clone(),
             epoch,
-            witness: state.witness.clone().unwrap_or_else(store::unique),
-            state,
-            existing,
-            loader: None,
+            state: State { news: None, ..state },
+            former,
+            files,
+            work: None,
             moves: Moves::Nothing,
+            touched: Touched::default(),
             committed: false,
             notes,
             _lock: lock,
         };
-        Ok(Claimed { target: Box::new(target), found })
+        Ok((target, found))
     }
 
-    fn loader(&mut self) -> Result<&mut PartLoader> {
-        self.loader.as_mut().ok_or_else(|| Error::new("a file target was loaded before it was prepared"))
+    /// Has the publish carry this, for whoever finishes it.
+    pub fn announce(&mut self, news: Token) {
+        self.state.news = Some(news);
+    }
+
+    /// `table` holds the columns that a catalog gives the destination.
+    pub async fn prepare_as(&mut self, load: &Load, table: Option<&[Field]>) -> Result<Prepared> {
+        let prepared = Scheme::new(&self.place, load, &self.files, table).await;
+        let (scheme, mut prepared) = self.blame(prepared).await?;
+        if load.replaces_all() {
+            self.state = State { runs: std::mem::take(&mut self.state.runs), ..State::default() };
+            self.files.clear();
+        }
+        let continued = self.state.witness.clone().filter(|witness| !witness.is_empty());
+        let swap = Swap {
+            place: self.place.clone(),
+            continues: continued.is_some(),
+            witness: continued.unwrap_or_else(store::unique),
+            former: self.former.clone(),
+            replaces_all: load.replaces_all(),
+            existing: self.files.iter().find(|held| held.file.bytes > 0).map(|held| held.file.clone()),
+            partitions: scheme.partition.iter().filter_map(|at| Some(prepared.fields[*at].clone()?.name)).collect(),
+        };
+        let ending = format!("{}.{}", swap.witness, self.place.codec.extension());
+        let naming = self.place.folder.then(|| (format!("part-{:08}", self.epoch.number), ending));
+        let rewrite = !self.place.folder && swap.existing.is_some();
+        let staging = Arc::new(Staging { stage: self.epoch.stage(), scheme, rewrite, naming });
+        let merge = staging.scheme.merges.then(|| Merge::new(load, &staging, &self.notes));
+        if self.place.folder && merge.is_none() {
+            prepared.staging = Some(serde_json::to_value(&*staging)?);
+        }
+        self.work = Some(Work { loader: PartLoader { staging, notes: self.notes.clone() }, merge, swap });
+        Ok(prepared)
+    }
+
+    fn work(&mut self) -> Result<&mut Work> {
+        self.work.as_mut().ok_or_else(|| Error::new("a file target was loaded before it was prepared"))
     }
 
     /// A later claim takes the stage away, and is then the cause of whatever failed.
-    async fn blame<T>(&self, outcome: Result<T>) -> Result<T> {
+    async fn blame<T>(&mut self, outcome: Result<T>) -> Result<T> {
         let epoch = self.epoch.clone();
         match outcome {
             Err(_) if blocking(move || epoch.overtaken()).await.unwrap_or(false) => Err(Error::fenced()),
@@ -91,68 +154,65 @@ impl FileTarget {
         }
     }
 
-    async fn plan_moves(&mut self, mut staged: Vec<Written>) -> Result<()> {
-        // With no rows, a file is still needed to show the columns, or to vouch for the mark of a folder.
-        let unseen = if self.place.folder { self.state.witness.is_none() } else { self.existing.is_none() };
-        if staged.is_empty() && unseen {
-            staged.push(self.loader()?.write_empty().await?);
+    async fn conclude(&mut self, receipts: &[Receipt]) -> Result<Sealed> {
+        let (place, files, notes) = (self.place.clone(), std::mem::take(&mut self.files), self.notes.clone());
+        let Work { loader, merge, swap } = self.work()?;
+        let (mut written, mut gone) = (Written::default(), Vec::new());
+        let mut sealed = Sealed::of(receipts.iter().map(|receipt| receipt.rows).sum());
+        match merge.take() {
+            Some(merge) => (sealed, written, gone) = merge.conclude(&place, &files).await?,
+            None => receipts
+                .iter()
+                .try_for_each(|receipt| Written::deserialize(&receipt.output).map(|more| written.add(more)))?,
         }
-        let (place, continues) = (self.place.clone(), self.state.witness.is_some());
-        let (existing, witness) = (self.existing.clone(), self.witness.clone());
-        let (moves, witness) = blocking(move || place.moves(staged, existing.as_ref(), witness, continues)).await?;
-        (self.moves, self.state.witness) = (moves, Some(witness));
-        Ok(())
+        if written.left_out > 0 {
+            notes.warn(format!("left out {} row(s) with no value at all, as `csv.empty_rows` says", written.left_out));
+            sealed.written = sealed.written.saturating_sub(written.left_out);
+        }
+        let (moves, witness, touched) = swap.plan(loader, written, gone).await?;
+        (self.moves, self.state.witness, self.touched) = (moves, Some(witness), touched);
+        Ok(sealed)
     }
 }
 
 #[async_trait]
 impl Loader for FileTarget {
     async fn load(&mut self, layout: &Arc<Layout>, input: &mut Receiver) -> Result<Receipt> {
-        self.loader()?.load(layout, input).await
+        match self.work()? {
+            Work { merge: Some(merge), .. } => merge.take_rows(layout, input).await,
+            Work { loader, .. } => loader.load(layout, input).await,
+        }
     }
 }
 
 #[async_trait]
 impl Target for FileTarget {
     async fn prepare(&mut self, load: &Load) -> Result<Prepared> {
-        let prepared = self.place.blueprint(load, self.existing.as_ref()).await;
-        let (blueprint, fields) = self.blame(prepared).await?;
-        let rewrite = !self.place.folder && self.existing.is_some();
-        let ending = format!("{}.{}", self.witness, self.place.codec.extension());
-        let naming = self.place.folder.then(|| (format!("part-{:08}", self.epoch.number), ending));
-        let staging = Staging { stage: self.epoch.stage(), blueprint, rewrite, naming };
-        let token = self.place.folder.then(|| serde_json::to_value(&staging)).transpose()?;
-        self.loader = Some(PartLoader::new(staging, self.notes.clone()));
-        Ok(Prepared {
-            fields: fields.into_iter().map(Some).collect(),
-            native: false,
-            staging: token,
-            wants_keys: false,
-        })
+        self.prepare_as(load, None).await
+    }
+
+    async fn load_keys(&mut self, layout: &Arc<Layout>, input: &mut Receiver) -> Result<Receipt> {
+        let merge = self.work()?.merge.as_mut().ok_or_else(|| Error::new("this load takes no keys"))?;
+        merge.take_keys(layout, input).await
     }
 
     async fn seal(&mut self, receipts: &[Receipt]) -> Result<Sealed> {
-        let parts = receipts.iter().map(|receipt| Part::deserialize(&receipt.output));
-        let parts = parts.collect::<Result<Vec<_>, _>>()?;
-        let left_out: u64 = parts.iter().map(|part| part.left_out).sum();
-        if left_out > 0 {
-            self.notes.warn(format!("left out {left_out} row(s) with no value at all, as `csv.empty_rows` says"));
-        }
-        let planned = self.plan_moves(parts.into_iter().flat_map(|part| part.files).collect()).await;
-        self.blame(planned).await?;
-        Ok(Sealed::of(receipts.iter().map(|receipt| receipt.rows).sum::<u64>() - left_out))
+        let sealed = self.conclude(receipts).await;
+        self.blame(sealed).await
     }
 
     async fn execute(&mut self, scripts: &[Sql]) -> Result<u64> {
-        if scripts.is_empty() { Ok(0) } else { Err(Error::new("a file link runs no statements")) }
+        if scripts.is_empty() { Ok(0) } else { Err(Error::new("a link that holds files runs no statements")) }
     }
 
     async fn publish(&mut self, publish: &Publish) -> Result<()> {
         let mut state = self.state.clone();
-        match &publish.mark {
-            Some(mark) => state.marks.insert(self.state_id.clone(), mark.clone()),
-            None => state.marks.remove(&self.state_id),
-        };
+        for (all, own) in [(&mut state.marks, &publish.mark), (&mut state.columns, &publish.columns)] {
+            match own {
+                Some(own) => all.insert(self.state_id.clone(), own.clone()),
+                None => all.remove(&self.state_id),
+            };
+        }
         state.add_run(&self.state_id, PastRun { ended_at: calendar::now(), ..publish.run.clone() });
         let (epoch, moves) = (self.epoch.clone(), self.moves.clone());
         // Until the outcome is known, an abort must spare the stage.

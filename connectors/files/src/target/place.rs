@@ -1,106 +1,106 @@
-//! What a destination holds now, whether that is what a mark vouches for, and the moves that change it.
+//! What a destination holds now, and whether that is what a mark vouches for.
 
+use std::collections::BTreeSet;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use engine_contract::file_options::Compression;
-use engine_contract::{Claim, Error, Field, Load, Mode, Result};
+use engine_contract::{Claim, Error, Result};
 
-use super::loader::Written;
-use crate::commit::Moves;
-use crate::formats::Blueprint;
+use crate::partition;
 use crate::pipeline::blocking;
 use crate::spec::{Codec, Extension, Writing};
-use crate::store::{HEAD_BYTES, Store, Stored, failed};
+use crate::store::{Store, Stored, failed};
 
 pub struct Place {
     pub store: Store,
     pub path: PathBuf,
     pub folder: bool,
     pub codec: Codec,
-    mode: Mode,
+    pub partition_by: Vec<String>,
+    /// For a catalog's table: the partition folders that it knows; the empty name for one without partitions.
+    pub registered: Option<BTreeSet<String>>,
+}
+
+/// A data file of a destination.
+#[derive(Debug, Clone)]
+pub struct Held {
+    pub file: Stored,
+    /// Its path in the folder.
+    pub name: String,
 }
 
 impl Place {
     pub async fn of(store: &Store, root: &Path, claim: &Claim) -> Result<Arc<Self>> {
-        let (store, root, mode) = (store.clone(), root.to_owned(), claim.mode);
-        let Writing { path, folder, codec } = Writing::new(crate::target_spec(&claim.destination)?, mode)?;
-        blocking(move || Ok(Self { path: store.destination(&root, &path, folder)?, store, folder, codec, mode }.into()))
-            .await
+        let (store, root, partition_by) = (store.clone(), root.to_owned(), claim.storage.partition_by.clone());
+        let Writing { path, folder, codec } = Writing::new(crate::target_spec(&claim.destination)?)?;
+        blocking(move || {
+            let path = store.destination(&root, &path, folder)?;
+            Ok(Self { path, store, folder, codec, partition_by, registered: None }.into())
+        })
+        .await
     }
 
-    /// `existing` is the file that rows are added to, or whose columns they take.
-    pub async fn blueprint(&self, load: &Load, existing: Option<&Stored>) -> Result<(Blueprint, Vec<Field>)> {
-        load.refuse_collisions(str::to_owned)?;
-        Blueprint::new(&self.codec, load, existing.map(|file| (file.clone(), self.codec_of(file)))).await
+    /// The partition that a file lies in.
+    pub fn folder_of<'a>(&self, name: &'a str) -> &'a str {
+        let end = name.match_indices('/').take(self.partition_by.len()).last();
+        &name[..end.map_or(0, |(at, _)| at)]
     }
 
-    fn parts(&self) -> Result<Vec<Stored>> {
+    /// Whether a reader of the destination takes this file for one of its own.
+    pub fn counts(&self, held: &Held) -> bool {
+        self.registered.as_ref().is_none_or(|folders| folders.contains(self.folder_of(&held.name)))
+    }
+
+    /// A folder without partitions has no say in its subfolders, but for the files that bear its `witness`.
+    pub fn files(&self, witness: Option<&str>) -> Result<Vec<Held>> {
         if !self.folder {
-            return Ok(Vec::from_iter(self.store.file(&self.path)?));
+            return Ok(Vec::from_iter(self.store.file(&self.path)?.map(|file| Held { file, name: String::new() })));
         }
-        let mut files = self.store.list(&self.path, false)?;
-        files.retain(|file| Extension::of(&file.path).format == Some(self.codec.format));
+        let (in_catalog, mut files) = (self.registered.is_some(), Vec::new());
+        let witness = witness.filter(|witness| !witness.is_empty());
+        let has_partitions = !self.partition_by.is_empty();
+        for file in self.store.list(&self.path, in_catalog || has_partitions || witness.is_some())? {
+            let below = file.path.strip_prefix(&self.path).unwrap_or(&file.path);
+            let folders = below.parent().unwrap_or(Path::new(""));
+            let is_own = has_partitions || witness.is_some_and(|witness| below.to_string_lossy().contains(witness));
+            let depth = folders.iter().count();
+            let in_place = depth == 0 || (is_own && partition::pairs(folders).len() == depth);
+            if in_catalog || (in_place && Extension::of(below).format == Some(self.codec.format)) {
+                let name =
+                    below.to_str().ok_or_else(|| Error::new(format!("the name of {:?} is not UTF-8", file.path)))?;
+                files.push(Held { name: name.into(), file });
+            }
+        }
         Ok(files)
     }
 
-    fn name(&self, file: &Stored) -> Result<String> {
-        let name = file.path.strip_prefix(&self.path).ok().and_then(Path::to_str);
-        name.map(String::from).ok_or_else(|| Error::new(format!("the name of {:?} is not UTF-8", file.path)))
-    }
-
-    /// The first data file that has any content.
-    pub fn first_file(&self) -> Result<Option<Stored>> {
-        Ok(self.parts()?.into_iter().find(|file| file.bytes > 0))
-    }
-
     /// An older part may be compressed otherwise than the new ones.
-    fn codec_of(&self, file: &Stored) -> Codec {
+    pub fn codec_of(&self, file: &Stored) -> Codec {
         let named = Extension::of(&file.path).compression.unwrap_or(Compression::None);
-        Codec { compression: if self.folder { named } else { self.codec.compression }, ..self.codec.clone() }
+        let compression = if self.folder { named } else { self.codec.compression };
+        Codec { compression, compression_is_given: false, ..self.codec.clone() }
     }
 
     /// A folder's witness stands in the name of every part since it was last replaced, and one such part is enough:
-    /// deleting old parts does not make a job load them again.
-    pub fn shows(&self, witness: &str) -> Result<bool> {
+    /// deleting old parts does not make a job load them again. The empty one vouches for no rows at all.
+    pub fn shows(&self, files: &[Held], witness: &str) -> Result<bool> {
         if self.folder {
-            return Ok(self.parts()?.iter().any(|file| file.path.to_string_lossy().contains(witness)));
+            return Ok(witness.is_empty() || files.iter().any(|held| held.name.contains(witness)));
         }
-        let length = witness.split_once(':').and_then(|(length, _)| length.parse().ok());
-        Ok(self.beginning(length.unwrap_or(0))?.is_some_and(|found| found == witness))
-    }
-
-    fn beginning(&self, most: usize) -> Result<Option<String>> {
-        let Some(file) = self.store.file(&self.path)? else { return Ok(None) };
-        let mut head = Vec::new();
-        file.open()?.take(most as u64).read_to_end(&mut head).map_err(failed("read", &self.path))?;
-        Ok(Some(witness(&head)))
-    }
-
-    /// The moves that publish the staged files, and the witness of the result.
-    pub fn moves(
-        &self,
-        staged: Vec<Written>,
-        existing: Option<&Stored>,
-        witness: String,
-        continues: bool,
-    ) -> Result<(Moves, String)> {
-        if !self.folder {
-            existing.map(Stored::check_unchanged).transpose()?;
-            return match staged.as_slice() {
-                [] => Ok((Moves::Nothing, self.beginning(HEAD_BYTES)?.unwrap_or_default())),
-                [only] => Ok((Moves::File(only.file.staged.clone()), only.witness.clone())),
-                _ => Err(Error::new("several loaders wrote to one file")),
-            };
-        }
-        let add = staged.into_iter().map(|written| written.file).collect();
-        let remove = if self.mode == Mode::Replace { self.parts()? } else { Vec::new() };
-        let remove = remove.iter().map(|file| self.name(file)).collect::<Result<_>>()?;
-        Ok((Moves::Folder { add, remove, continues }, witness))
+        let length = witness.split_once(':').and_then(|(length, _)| length.parse().ok()).unwrap_or(0);
+        Ok(files.first().map(|held| beginning(&held.file, length)).transpose()?.is_some_and(|found| found == witness))
     }
 }
 
+/// The witness of a single file that has these first bytes.
 pub fn witness(head: &[u8]) -> String {
     format!("{}:{:016x}", head.len(), xxhash_rust::xxh3::xxh3_64(head))
+}
+
+pub fn beginning(file: &Stored, most: usize) -> Result<String> {
+    let mut head = Vec::new();
+    file.open()?.take(most as u64).read_to_end(&mut head).map_err(failed("read", &file.path))?;
+    Ok(witness(&head))
 }

@@ -18,6 +18,7 @@ mod tests;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use engine_contract::file_options::Storage;
 use engine_contract::{
     Addressing, Claim, Claimed, Connector, Destination, ForeignKey, Inspected, Kind, Link, LinkSpec, Listed, Load,
     Loader, Mode, Notes, Oddities, PastRun, Reader, Result, Sketch, Source, Sql, TableName, Token,
@@ -48,7 +49,7 @@ impl Connector for MySql {
         Ok(Arc::new(MySqlLink(Arc::new(Pool::new(spec)?))))
     }
 
-    fn check_target(&self, destination: &Destination, _mode: Mode) -> Result<()> {
+    fn check_target(&self, destination: &Destination, _: &Storage, _: Mode, _: bool) -> Result<()> {
         target::table_of(destination).map(drop)
     }
 }

@@ -19,6 +19,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use engine_contract::file_options::Storage;
 use engine_contract::{
     Addressing, Claim, Claimed, Connector, Destination, Error, ForeignKey, Inspected, Kind, Link, LinkSpec, Listed,
     Load, Loader, Mode, Notes, Oddities, PastRun, Reader, Result, Sketch, Source, Sql, TableName, Token,
@@ -55,7 +56,7 @@ impl Connector for Sqlite {
         Ok(Arc::new(SqliteLink { database, snapshots: Arc::default() }))
     }
 
-    fn check_target(&self, destination: &Destination, _mode: Mode) -> Result<()> {
+    fn check_target(&self, destination: &Destination, _: &Storage, _: Mode, _: bool) -> Result<()> {
         target::table_name(destination).map(drop)
     }
 }

@@ -19,9 +19,8 @@ pub(crate) type Links = BTreeMap<String, Resolved>;
 
 /// The keys that only a job which moves rows has.
 pub(crate) const MOVE_KEYS: [&str; 6] = ["from", "to", "parallelism", "max_rejects", "rate_limit", "overrides"];
-const FILE_KEYS: &[&str] = &["path", "format", "compression", "csv"];
-const TABLE_KEYS: &[&str] =
-    &["table", "tables", "query", "where", "cursor", "start", "lookback", "scope", "deletes", "on_new_column"];
+const FILE_KEYS: &[&str] = &["path", "format", "compression", "csv", "partition_by"];
+const TABLE_KEYS: &[&str] = &["table", "tables", "query", "where", "cursor", "start", "lookback"];
 
 pub(crate) struct Resolver<'a, 'b> {
     pub name: &'a str,
@@ -134,6 +133,12 @@ impl Resolver<'_, '_> {
         let (unsuited, holds, help) =
             match addressing.unwrap_or(if given(&"path") { Addressing::Paths } else { Addressing::Tables }) {
                 Addressing::Tables => (FILE_KEYS, "tables", "use `table`, or a link to files"),
+                Addressing::Catalog if side == "to" => (&["path", "csv"][..], "Hive tables", "use `table`"),
+                Addressing::Catalog => (
+                    &["path", "query", "format", "compression", "csv", "split_by"][..],
+                    "Hive tables",
+                    "use `table`, with `columns` and `where`; the metastore says how it is stored",
+                ),
                 Addressing::Paths => {
                     (TABLE_KEYS, "files", "use `path`; to filter files, load them into a database first")
                 }

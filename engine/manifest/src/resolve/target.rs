@@ -1,7 +1,7 @@
 //! A job's `to`.
 
-use engine_contract::file_options::FileSpec;
-use engine_contract::{Destination, Literal, Mode};
+use engine_contract::file_options::{FileSpec, Storage};
+use engine_contract::{Addressing, Destination, Literal, Mode};
 
 use super::Resolver;
 use crate::spec::{DeletePolicy, ToKeys};
@@ -42,22 +42,32 @@ impl<'b> Resolver<'_, 'b> {
             valid_from: meta.valid_from.unwrap_or("valid_from".into()),
             valid_to: meta.valid_to.unwrap_or("valid_to".into()),
         };
+        self.list("to.partition_by", keys.partition_by.as_deref());
+        let storage = Storage {
+            format: keys.format,
+            compression: keys.compression,
+            partition_by: keys.partition_by.unwrap_or_default(),
+        };
         let files =
             keys.path.map(|path| FileSpec { path, format: keys.format, compression: keys.compression, csv: keys.csv });
         let table = keys.table.and_then(|text| self.table("to.table", &text));
         let (destination, mode) = (table.map(Destination::Table).or(files.map(Destination::Files))?, keys.mode?);
-        if let Some(Err(error)) =
-            connector.filter(|_| modes.contains(&mode)).map(|connector| connector.check_target(&destination, mode))
-        {
-            self.item.refuse_if_sure(
-                "to",
-                if matches!(destination, Destination::Table(_)) { "to.table" } else { "to.path" },
-                &error,
-            );
+        let check = |mode, in_part| connector.as_ref()?.check_target(&destination, &storage, mode, in_part).err();
+        let (in_part, indivisible) = (self.item.has("window") || !scope.is_empty(), check(Mode::Replace, true));
+        if let Some(error) = check(mode, in_part).filter(|_| modes.contains(&mode)) {
+            match destination {
+                _ if check(Mode::Append, false).is_none() && !self.item.is_unsure("to.format") => {
+                    self.item.refuse("to.mode", &error);
+                }
+                Destination::Table(_) => self.item.refuse_if_sure("to", "to.table", &error),
+                Destination::Files(_) => self.item.refuse_if_sure("to", "to.path", &error),
+            }
         }
         let to = ToSide {
             link: keys.link?,
             destination,
+            storage,
+            indivisible,
             mode,
             key: keys.key,
             rename,
@@ -69,13 +79,21 @@ impl<'b> Resolver<'_, 'b> {
             meta_columns,
             on_new_column: keys.on_new_column.unwrap_or_default(),
         };
-        self.refuse_mismatches(&to, max_rejects);
+        let in_tables = connector.map(|connector| connector.kind().addressing == Addressing::Tables);
+        if max_rejects > 0 && !in_tables.unwrap_or(matches!(to.destination, Destination::Table(_))) {
+            let help = "remove `max_rejects`, or load a database";
+            self.item.fault("max_rejects", "files have no place for rejects", help);
+        }
+        self.refuse_mismatches(&to);
         Some(to)
     }
 
-    fn refuse_mismatches(&mut self, to: &ToSide, max_rejects: u64) {
-        let (mode, windowed, to_files) =
-            (to.mode, self.item.has("window"), matches!(to.destination, Destination::Files(_)));
+    fn refuse_mismatches(&mut self, to: &ToSide) {
+        let (mode, windowed) = (to.mode, self.item.has("window"));
+        if self.item.has("to.on_new_column") && !mode.is_keyed() && matches!(to.destination, Destination::Files(_)) {
+            let message = format!("files have no `to.on_new_column` under `{mode}`");
+            self.item.fault("to.on_new_column", message, "remove it, and choose the columns with `from.columns`");
+        }
         let refusal = match to.deletes {
             DeletePolicy::Ignore => None,
             _ if !mode.is_keyed() => Some((
@@ -94,16 +112,6 @@ impl<'b> Resolver<'_, 'b> {
         };
         if let Some((message, help)) = refusal {
             self.item.fault("to.deletes", message, help);
-        }
-        if to_files && max_rejects > 0 {
-            self.item.fault(
-                "max_rejects",
-                "files have no place for rejects",
-                "remove `max_rejects`, or load a database",
-            );
-        }
-        if to_files && windowed && mode == Mode::Replace {
-            self.item.fault("to.mode", "a window cannot replace just its own rows in files", "use `mode: append`");
         }
     }
 

@@ -1,20 +1,14 @@
 //! Holds the digest of every row of both sides, and pairs them by key.
 //!
-//! Digests go to a temporary file, 24 bytes a row. They are sorted, in runs that are then merged, only if the totals differ.
+//! Digests go to a temporary file, 24 bytes a row. They are sorted only if the totals differ.
 
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
-use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::io;
 
-use tempfile::SpooledTempFile;
+use engine_contract::sorter::Sorter;
 
 use super::DifferenceKind;
 use super::digest::Digest;
 
-const ENTRY: usize = 24;
-const RUN_BYTES: usize = ENTRY << 18;
-/// For all the runs together, while they are merged.
-const MERGE_BYTES: usize = 8 << 20;
 const MOST_TIES: usize = 16;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -25,17 +19,9 @@ pub(super) enum Side {
     Pending,
 }
 
-/// The key, then the side and the rank, then the row. As bytes, it sorts in that order.
-pub(super) fn entry(side: Side, Digest { key, row, rank }: Digest) -> [u8; ENTRY] {
-    let mut bytes = [0; ENTRY];
-    for (place, word) in bytes.as_chunks_mut().0.iter_mut().zip([key, (side as u64) << 62 | rank >> 2, row]) {
-        *place = word.to_be_bytes();
-    }
-    bytes
-}
-
-fn words(entry: &[u8; ENTRY]) -> [u64; 3] {
-    std::array::from_fn(|at| u64::from_be_bytes(entry.as_chunks().0[at]))
+/// The key, then the side and the rank, then the row.
+pub(super) fn entry(side: Side, Digest { key, row, rank }: Digest) -> [u64; 3] {
+    [key, (side as u64) << 62 | rank >> 2, row]
 }
 
 /// Rows, and the sum of their hashes.
@@ -52,7 +38,7 @@ impl Total {
 }
 
 pub(super) struct Ledger {
-    file: SpooledTempFile,
+    entries: Sorter<3>,
     /// By side.
     pub totals: [Total; 3],
 }
@@ -97,66 +83,26 @@ impl Group {
     }
 }
 
-/// A sorted run, and the part of it that is in memory, last entry first.
-struct Run {
-    unread: std::ops::Range<u64>,
-    buffer: Vec<[u8; ENTRY]>,
-}
-
 impl Ledger {
     pub fn new() -> Self {
-        Self { file: SpooledTempFile::new(RUN_BYTES), totals: Default::default() }
+        Self { entries: Sorter::default(), totals: Default::default() }
     }
 
-    pub fn add(&mut self, side: Side, entries: &[[u8; ENTRY]]) -> io::Result<()> {
-        entries.iter().for_each(|entry| self.totals[side as usize].add(words(entry)[2]));
-        self.file.write_all(entries.as_flattened())
-    }
-
-    fn read(&mut self, start: u64, bytes: usize) -> io::Result<Vec<[u8; ENTRY]>> {
-        let mut entries = vec![[0; ENTRY]; bytes / ENTRY];
-        self.file.seek(SeekFrom::Start(start))?;
-        self.file.read_exact(entries.as_flattened_mut()).map(|()| entries)
-    }
-
-    fn sort_runs(&mut self) -> io::Result<Vec<Run>> {
-        let (length, mut runs) = (self.file.seek(SeekFrom::End(0))?, Vec::new());
-        for start in (0..length).step_by(RUN_BYTES) {
-            let end = length.min(start + RUN_BYTES as u64);
-            let mut entries = self.read(start, (end - start) as usize)?;
-            entries.sort_unstable_by_key(words);
-            self.file.seek(SeekFrom::Start(start))?;
-            self.file.write_all(entries.as_flattened())?;
-            runs.push(Run { unread: start..end, buffer: Vec::new() });
-        }
-        Ok(runs)
-    }
-
-    fn next(&mut self, run: &mut Run, share: usize) -> io::Result<Option<[u64; 3]>> {
-        if run.buffer.is_empty() && !run.unread.is_empty() {
-            let bytes = (run.unread.end - run.unread.start).min((share * ENTRY) as u64);
-            run.buffer = self.read(run.unread.start, bytes as usize)?;
-            run.buffer.reverse();
-            run.unread.start += bytes;
-        }
-        Ok(run.buffer.pop().as_ref().map(words))
+    pub fn add(&mut self, side: Side, entries: &[[u64; 3]]) -> io::Result<()> {
+        entries.iter().for_each(|entry| self.totals[side as usize].add(entry[2]));
+        entries.iter().try_for_each(|entry| self.entries.add(*entry))
     }
 
     /// Calls `differs` with each key on which the sides do not agree.
-    pub fn compare(mut self, rules: Rules, mut differs: impl FnMut(u64, DifferenceKind, u64)) -> io::Result<()> {
+    pub fn compare(self, rules: Rules, mut differs: impl FnMut(u64, DifferenceKind, u64)) -> io::Result<()> {
         if self.totals[Side::Source as usize] == self.totals[Side::Target as usize] {
             return Ok(());
         }
-        let (mut runs, mut heads) = (self.sort_runs()?, BinaryHeap::new());
-        let share = (MERGE_BYTES / ENTRY / runs.len().max(1)).max(16);
-        for (at, run) in runs.iter_mut().enumerate() {
-            heads.extend(self.next(run, share)?.map(|entry| Reverse((entry, at))));
-        }
+        let mut entries = self.entries.sorted()?;
         let mut conclude =
             |group: &Group| group.judge(rules).into_iter().for_each(|(kind, rows)| differs(group.key, kind, rows));
         let mut group = Group::default();
-        while let Some(Reverse(([key, tag, row], at))) = heads.pop() {
-            heads.extend(self.next(&mut runs[at], share)?.map(|entry| Reverse((entry, at))));
+        while let Some([key, tag, row]) = entries.take()? {
             if key != group.key {
                 conclude(&group);
                 group = Group { key, ..Group::default() };

@@ -165,7 +165,7 @@ impl Sides {
             };
             held.columns.get(at?).cloned()
         }));
-        selection.bounds = if found.table.is_some() { owned(&columns, &whole, &stored) } else { Vec::new() };
+        selection.bounds = owned(&columns, &whole, &stored);
 
         let placing = whole.ranges.first().and_then(|(name, _)| columns.position(name).ok());
         let is_read =

@@ -1,0 +1,46 @@
+//! The columns that stand in the names of a source's folders.
+
+use std::path::Path;
+
+use engine_contract::value::parse;
+use engine_contract::{Column, Error, Result, Type, names};
+
+use super::member::Given;
+use crate::formats::{self, Input};
+use crate::partition;
+
+/// Only a type that gives each text back as it is written.
+fn infer<'a>(texts: impl Iterator<Item = &'a str> + Clone) -> Type {
+    let all = |fits: fn(&str) -> bool| texts.clone().next().is_some() && texts.clone().all(fits);
+    if all(|text| text.parse::<i64>().is_ok_and(|number| number.to_string() == text)) {
+        Type::INT64
+    } else if all(|text| text.len() == 10 && parse::plain_date(text.as_bytes()).is_some()) {
+        Type::Date
+    } else if all(|text| text == "true" || text == "false") {
+        Type::Bool
+    } else {
+        Type::TEXT
+    }
+}
+
+/// Adds them to `columns`, and gives their values for each file. A column that the files hold is read from those.
+pub fn partition_columns(root: &Path, inputs: &[Input], columns: &mut Vec<Column>) -> Result<Vec<Given>> {
+    let of_file = |input: &Input| {
+        let folder = input.file().path.parent().and_then(|folder| folder.strip_prefix(root).ok());
+        let mut given = folder.map(partition::pairs).unwrap_or_default();
+        given.retain(|(name, _)| names::position(name, columns.iter().map(|column| &*column.name)).is_none());
+        given
+    };
+    let all: Vec<Given> = inputs.iter().map(of_file).collect();
+    let Some(first) = all.first() else { return Ok(all) };
+    let named = |given: &Given| Vec::from_iter(given.iter().map(|(name, _)| name.clone()));
+    if let Some(other) = all.iter().position(|given| named(given) != named(first)) {
+        let [one, other] = [0, other].map(|at| inputs[at].file().path.display());
+        return Err(Error::new(format!("`{one}` and `{other}` do not lie in folders of the same partition columns"))
+            .help("narrow `from.path`, or move the file that is out of place"));
+    }
+    for (at, (name, _)) in first.iter().enumerate() {
+        columns.push(formats::column(name, infer(all.iter().filter_map(|given| given[at].1.as_deref()))));
+    }
+    Ok(all)
+}
