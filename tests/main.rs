@@ -5,6 +5,7 @@ pub mod support;
 
 mod conformance;
 mod files;
+mod formats;
 mod gitops;
 mod incremental;
 mod manifests;

@@ -15,10 +15,10 @@ use std::fs;
 use crate::support::{Db, Kind, Outcome, Project, Rows, python};
 
 /// A project that reads from its folder `in` and writes to its folder `out`.
-struct Lake(Project);
+pub struct Lake(pub Project);
 
 impl Lake {
-    fn new() -> Self {
+    pub fn new() -> Self {
         let project = Project::between("file:in", "file:out");
         for folder in ["in", "out"] {
             fs::create_dir(project.path().join(folder)).unwrap();
@@ -26,18 +26,18 @@ impl Lake {
         Self(project)
     }
 
-    fn write(&self, path: &str, bytes: impl AsRef<[u8]>) -> &Self {
+    pub fn write(&self, path: &str, bytes: impl AsRef<[u8]>) -> &Self {
         self.0.write(path, "");
         fs::write(self.0.path().join(path), bytes).unwrap();
         self
     }
 
-    fn read(&self, path: &str) -> String {
+    pub fn read(&self, path: &str) -> String {
         fs::read_to_string(self.0.path().join(path)).unwrap()
     }
 
     /// The names in a folder, sorted.
-    fn list(&self, folder: &str) -> Vec<String> {
+    pub fn list(&self, folder: &str) -> Vec<String> {
         let entries = fs::read_dir(self.0.path().join(folder)).unwrap();
         let mut names: Vec<_> = entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect();
         names.sort();
@@ -45,12 +45,12 @@ impl Lake {
     }
 
     #[track_caller]
-    fn python(&self, code: &str) -> String {
+    pub fn python(&self, code: &str) -> String {
         python(self.0.path(), code)
     }
 
     /// Runs one job, in mode `replace` unless `to` has another.
-    fn copy(&self, from: &str, to: &str) -> Outcome {
+    pub fn copy(&self, from: &str, to: &str) -> Outcome {
         let mode = if to.contains("mode:") { "" } else { ", mode: replace" };
         self.0.job(from, &format!("{to}{mode}")).apply()
     }
@@ -71,7 +71,7 @@ for row in t.to_pylist(): print('|'.join('NULL' if v is None else str(v) for v i
     }
 }
 
-fn warnings(outcome: &Outcome) -> String {
+pub fn warnings(outcome: &Outcome) -> String {
     outcome.succeeded()["warnings"].to_string()
 }
 

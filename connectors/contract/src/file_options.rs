@@ -10,6 +10,30 @@ pub struct FileSpec {
     pub format: Option<Format>,
     pub compression: Option<Compression>,
     pub csv: Option<CsvOptions>,
+    /// Each column's name and type, in their order.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub schema: Vec<(String, String)>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hive_text: Option<HiveTextOptions>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sequence: Option<SequenceOptions>,
+}
+
+impl FileSpec {
+    /// Whether its files say nothing of their columns, not even their names.
+    pub fn needs_schema(&self) -> bool {
+        let path = self.path.to_lowercase();
+        let mut ends = path.rsplit('.');
+        // A compression's extension may follow that of Hive text.
+        let named = || {
+            matches!(
+                (ends.next(), ends.next()),
+                (Some("seq" | "hive"), Some(_))
+                    | (Some("gz" | "gzip" | "zst" | "zstd" | "snappy" | "bz2" | "bzip2" | "deflate"), Some("hive"))
+            )
+        };
+        self.format.map_or_else(named, |format| matches!(format, Format::HiveText | Format::Sequence))
+    }
 }
 
 /// How a target's rows lie in files.
@@ -28,6 +52,10 @@ pub enum Format {
     Csv,
     Jsonl,
     Parquet,
+    Avro,
+    Orc,
+    HiveText,
+    Sequence,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -70,4 +98,34 @@ pub struct CsvOptions {
 pub enum EmptyRows {
     Skip,
     Keep,
+}
+
+/// Settings for Hive text, in lines or in a SequenceFile. `csv` gives its delimiter and its text for NULL.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct HiveTextOptions {
+    /// The character before a delimiter or a line break in a value, or `""` for none. Default: a backslash, unless the
+    /// files show that they have no escapes.
+    pub escape: Option<String>,
+    /// The character between the items of an array, a map or a struct. Default: `\002`.
+    pub collection_delimiter: Option<String>,
+    /// The character between a map's key and its value. Default: `\003`.
+    pub map_key_delimiter: Option<String>,
+}
+
+/// Settings for writing a SequenceFile.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct SequenceOptions {
+    /// The Java class of Sqoop's records, such as `orders`. Without it each value is a `Text` with a row of Hive text.
+    pub record_class: Option<String>,
+    /// What is compressed at once. Default: `block`.
+    pub compress: Option<Compress>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Compress {
+    Block,
+    Record,
 }

@@ -2,11 +2,12 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use engine_contract::file_options::{Compression, CsvOptions, EmptyRows, FileSpec, Format, Storage};
+use engine_contract::file_options::{Compression, CsvOptions, EmptyRows, FileSpec, Format, SequenceOptions, Storage};
 use engine_contract::{Error, Mode, Result};
 use serde::{Deserialize, Serialize};
 
 use crate::formats::csv::Settings;
+use crate::formats::hive_text;
 
 /// What is particular to a format's files.
 pub struct Traits {
@@ -62,6 +63,55 @@ const FORMATS: &[Traits] = &[
         compressions: &[Compression::Snappy, Compression::None, Compression::Gzip, Compression::Zstd],
         packed: false,
         typed: true,
+    },
+    Traits {
+        format: Format::Avro,
+        name: "avro",
+        title: "Avro",
+        extensions: &["avro"],
+        compressions: &[
+            Compression::Snappy,
+            Compression::None,
+            Compression::Gzip,
+            Compression::Deflate,
+            Compression::Zstd,
+            Compression::Bzip2,
+        ],
+        packed: false,
+        typed: true,
+    },
+    Traits {
+        format: Format::Orc,
+        name: "orc",
+        title: "ORC",
+        extensions: &["orc"],
+        compressions: &[
+            Compression::None,
+            Compression::Gzip,
+            Compression::Deflate,
+            Compression::Zstd,
+            Compression::Snappy,
+        ],
+        packed: false,
+        typed: true,
+    },
+    Traits {
+        format: Format::HiveText,
+        name: "hive_text",
+        title: "Hive text",
+        extensions: &["hive"],
+        compressions: STREAMS,
+        packed: true,
+        typed: false,
+    },
+    Traits {
+        format: Format::Sequence,
+        name: "sequence",
+        title: "SequenceFile",
+        extensions: &["seq"],
+        compressions: STREAMS,
+        packed: false,
+        typed: false,
     },
 ];
 
@@ -142,6 +192,13 @@ impl Default for HiveText {
     }
 }
 
+/// What only a job's own settings say of Hadoop's formats.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Hadoop {
+    pub escape_is_given: bool,
+    pub sequence: SequenceOptions,
+}
+
 /// How one file is written.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Codec {
@@ -154,6 +211,7 @@ pub struct Codec {
     pub schema: Vec<(String, String)>,
     /// It belongs to a Hive table, so its values take the forms that every version of Hive reads.
     pub for_hive: bool,
+    pub hadoop: Hadoop,
 }
 
 impl Codec {
@@ -171,8 +229,11 @@ impl Codec {
             return Err(Error::new(format!("{title} has no `{}` compression", packing(compression).0))
                 .help(format!("set `{side}.compression` to one of {known}")));
         }
+        let (text, hadoop) = hive_text::settings(spec, format, side)?;
         let of_any = CsvOptions { empty_rows: Some(EmptyRows::Keep), ..CsvOptions::default() };
-        if format != Format::Csv && spec.csv.as_ref().is_some_and(|csv| *csv != of_any) {
+        if !matches!(format, Format::Csv | Format::HiveText | Format::Sequence)
+            && spec.csv.as_ref().is_some_and(|csv| *csv != of_any)
+        {
             return Err(
                 Error::new(format!("`csv` settings do not apply to {title}")).help(format!("remove `{side}.csv`"))
             );
@@ -181,15 +242,18 @@ impl Codec {
         if extension.tabs && side == "to" {
             csv.delimiter.get_or_insert_with(|| "\t".into());
         }
-        Settings::new(&csv)?;
+        if format == Format::Csv {
+            Settings::new(&csv)?;
+        }
         Ok(Self {
             format,
             compression,
             compression_is_given: spec.compression.is_some(),
             csv,
-            text: HiveText::default(),
-            schema: Vec::new(),
+            text,
+            schema: spec.schema.clone(),
             for_hive: false,
+            hadoop,
         })
     }
 

@@ -5,7 +5,7 @@
 use std::collections::BTreeMap;
 use std::num::NonZeroU16;
 
-use engine_contract::file_options::{Compression, CsvOptions, Format};
+use engine_contract::file_options::{Compression, CsvOptions, Format, HiveTextOptions, SequenceOptions};
 use engine_contract::{Mode, NulBytes, RowSecurity, ZeroDates};
 use schemars::generate::SchemaSettings;
 use schemars::transform::RecursiveTransform;
@@ -193,6 +193,10 @@ pub struct FromKeys {
     /// Default: from the extension.
     pub compression: Option<Compression>,
     pub csv: Option<CsvOptions>,
+    pub hive_text: Option<HiveTextOptions>,
+    /// Name to type, in the files' order, for files that do not describe their columns.
+    #[schemars(with = "Option<BTreeMap<String, String>>")]
+    pub schema: Option<serde_json::Map<String, Value>>,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -233,6 +237,8 @@ pub struct ToKeys {
     /// Default: from the extension.
     pub compression: Option<Compression>,
     pub csv: Option<CsvOptions>,
+    pub hive_text: Option<HiveTextOptions>,
+    pub sequence: Option<SequenceOptions>,
 }
 
 /// The schema with each type written out in place, which manifests are checked against once they are rendered.

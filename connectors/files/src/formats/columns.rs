@@ -1,7 +1,11 @@
 //! Matches the columns of files by name.
 
-use engine_contract::{Error, Result, names};
+use engine_contract::{Column, Error, Result, Type, names};
 
+use super::declared::spell;
+use super::hive_type::listed;
+use super::scalars::nanos;
+use crate::spec::Codec;
 use crate::store::Stored;
 
 /// Where each of `wanted` stands among the columns of a file.
@@ -31,4 +35,110 @@ pub fn match_set(file: &Stored, own: &[&str], set: &[&str]) -> Result<Vec<usize>
         }
         None => Ok(positions),
     }
+}
+
+/// A column of a file that says what types it has.
+#[derive(Debug, Clone)]
+pub struct Described {
+    pub name: String,
+    /// `None` for a column of nothing but NULLs, as pyarrow writes one. Times may have 9 digits.
+    pub ty: Option<Type>,
+    pub nullable: bool,
+}
+
+impl Described {
+    fn column(self) -> Result<Column> {
+        let own = self.ty.unwrap_or(Type::TEXT);
+        let native = super::native(spell(own), serde_json::to_value(own)?);
+        Ok(Column { name: self.name, ty: nanos::in_microseconds(own), nullable: self.nullable, native })
+    }
+}
+
+pub fn of_schema(schema: &[(String, String)]) -> Result<Vec<Column>> {
+    let described = listed(schema)?.into_iter().map(|(name, ty)| Described { name, ty: Some(ty.ty()), nullable: true });
+    described.map(Described::column).collect()
+}
+
+/// Where each of `wanted` stands among a file's columns. Under a schema, a file may be older than a column.
+pub fn places(file: &Stored, own: &[&str], wanted: &[Column], has_schema: bool) -> Result<Vec<Option<usize>>> {
+    let wanted = wanted.iter().map(|column| &*column.name);
+    if has_schema {
+        return Ok(wanted.map(|name| names::position(name, own.iter().copied())).collect());
+    }
+    Ok(positions(file, own, wanted)?.into_iter().map(Some).collect())
+}
+
+/// The columns of a set of files that describe themselves: those of the schema, or else each with a type that holds
+/// the values of all. Also returns the files that have any content.
+pub fn agree(
+    mut files: Vec<(Stored, Codec)>,
+    typed: bool,
+    mut describe: impl FnMut(&Stored, &Codec) -> Result<Vec<Described>>,
+) -> Result<(Vec<Column>, Vec<(Stored, Codec)>)> {
+    let schema = files.first().map(|(_, codec)| codec.schema.clone()).unwrap_or_default();
+    // Hive leaves a file of no bytes for a task that had no rows.
+    files.retain(|(file, codec)| file.bytes > 0 || !codec.for_hive);
+    if !schema.is_empty() {
+        let mut unseen = Vec::from_iter(schema.iter().map(|(name, _)| name));
+        for (file, codec) in &files {
+            if codec.for_hive {
+                unseen.clear();
+            } else if !unseen.is_empty() {
+                let own = describe(file, codec)?;
+                unseen.retain(|name| names::position(name, own.iter().map(|column| &*column.name)).is_none());
+            }
+        }
+        if let Some(name) = unseen.first().filter(|_| !files.is_empty()) {
+            return Err(Error::new(format!("`from.schema` lists `{name}`, and no file has such a column"))
+                .help("correct the name, or remove `from.schema`: these files name their own columns"));
+        }
+        return Ok((of_schema(&schema)?, files));
+    }
+    let mut columns: Vec<Described> = Vec::new();
+    for (file, codec) in &files {
+        let own = describe(file, codec)?;
+        if columns.is_empty() {
+            columns = own.clone();
+        }
+        let [own_names, set] = [&own, &columns].map(|all| all.iter().map(|column| &*column.name).collect::<Vec<_>>());
+        let positions = match_set(file, &own_names, &set)?;
+        for (column, other) in columns.iter_mut().zip(positions.into_iter().map(|position| &own[position])) {
+            column.nullable |= other.nullable;
+            column.ty = match (column.ty, other.ty) {
+                (Some(one), Some(another)) => {
+                    Some(widest(one, another).or(typed.then_some(Type::TEXT)).ok_or_else(|| {
+                        let (name, shown, [one, another]) =
+                            (&column.name, file.path.display(), [one, another].map(spell));
+                        Error::new(format!("`{name}` is {another} in `{shown}`, and {one} in other files"))
+                            .help("read files of different types in jobs of their own, or into a table that exists")
+                    })?)
+                }
+                (one, another) => one.or(another),
+            };
+        }
+    }
+    Ok((columns.into_iter().map(Described::column).collect::<Result<_>>()?, files))
+}
+
+fn widest(one: Type, other: Type) -> Option<Type> {
+    let digits = |ty| match ty {
+        Type::Int { .. } => Some((20, 0)),
+        Type::Decimal { precision, scale } => Some((precision.saturating_sub(scale), scale)),
+        _ => None,
+    };
+    Some(match (one, other) {
+        _ if one == other => one,
+        (Type::Int { bits, signed }, Type::Int { bits: more, signed: also }) if signed == also => {
+            Type::Int { bits: bits.max(more), signed }
+        }
+        (Type::Float32 | Type::Float64, Type::Float32 | Type::Float64) => Type::Float64,
+        (Type::Time { digits }, Type::Time { digits: more }) => Type::Time { digits: digits.max(more) },
+        (Type::Timestamp { digits }, Type::Timestamp { digits: more }) => Type::Timestamp { digits: digits.max(more) },
+        (Type::Instant { digits }, Type::Instant { digits: more }) => Type::Instant { digits: digits.max(more) },
+        _ => {
+            let (one, other) = (digits(one)?, digits(other)?);
+            let scale = one.1.max(other.1);
+            Type::Decimal { precision: one.0.max(other.0) + scale, scale }
+        }
+    })
 }

@@ -1,9 +1,20 @@
 //! Reads the types of `to.types`, in the spellings of SQL and of Arrow.
 
-use engine_contract::{Error, Incoming, Result, Type};
+use engine_contract::value::calendar::DAY;
+use engine_contract::{Error, Field, Incoming, Limits, Result, Type, Value};
+
+use super::hive_type::HiveType;
 
 /// The digits of a Parquet decimal.
 pub const MOST_DIGITS: u16 = 76;
+
+/// For a decimal with no declared size: what Spark and Hive use.
+pub const USUAL_DECIMAL: Type = Type::Decimal { precision: 38, scale: 18 };
+
+/// A type as Hive spells it. A nested one is JSON.
+pub fn hive_type(written: &str) -> Option<Type> {
+    HiveType::parse(written).map(|ty| ty.ty())
+}
 
 /// The type declared for a column, if any. Times may have 9 digits here.
 pub fn declared(column: &Incoming) -> Result<Option<Type>> {
@@ -18,7 +29,7 @@ pub fn declared(column: &Incoming) -> Result<Option<Type>> {
     column.declared.as_ref().map(parsed).transpose()
 }
 
-fn parse(written: &str) -> Option<Type> {
+pub(super) fn parse(written: &str) -> Option<Type> {
     let written = written.to_lowercase();
     let (name, arguments) = match written.split_once(['(', '[']) {
         Some((head, rest)) => {
@@ -108,4 +119,48 @@ pub fn in_source_file(column: &Incoming) -> Option<Type> {
 /// Batches hold microseconds, so these types travel as text.
 pub fn has_nanoseconds(ty: Type) -> bool {
     matches!(ty, Type::Time { digits: 9 } | Type::Timestamp { digits: 9 } | Type::Instant { digits: 9 })
+}
+
+/// The type of a new column in a file with types of its own, and whether it admits NULL. Times have 3, 6 or 9 digits.
+pub fn in_typed_file(column: &Incoming) -> Result<(Type, bool)> {
+    let chosen = declared(column)?.or(in_source_file(column));
+    let unit = |digits: u8| if chosen.is_some() { digits.max(3).next_multiple_of(3) } else { 6 };
+    let ty = match chosen.unwrap_or(column.source.ty) {
+        Type::Int { bits, signed } => Type::Int { bits: bits.max(8).next_power_of_two(), signed },
+        Type::Numeric => USUAL_DECIMAL,
+        Type::Decimal { precision, scale } if precision.max(scale) <= MOST_DIGITS => {
+            Type::Decimal { precision: precision.max(scale), scale }
+        }
+        limited @ Type::Text { .. } if chosen.is_some() => limited,
+        Type::Decimal { .. } | Type::Text { .. } | Type::Interval { .. } | Type::Other | Type::Any => Type::TEXT,
+        Type::Time { digits } => Type::Time { digits: unit(digits) },
+        Type::Timestamp { digits } => Type::Timestamp { digits: unit(digits) },
+        Type::Instant { digits } => Type::Instant { digits: unit(digits) },
+        other => other,
+    };
+    // Readers expect optional columns, and a later append may bring a NULL; but a file's own schema is kept.
+    Ok((ty, column.source.nullable || in_source_file(column).is_none()))
+}
+
+/// A column whose only values that are not finite are floats.
+pub fn finite_field(name: &str, ty: Type) -> Field {
+    let limits = match ty {
+        Type::Float32 | Type::Float64 => Limits::default(),
+        Type::Time { .. } => Limits { range: Some((0, DAY - 1)), ..Limits::default() },
+        Type::Decimal { .. } | Type::Numeric | Type::Date | Type::Timestamp { .. } | Type::Instant { .. } => {
+            Limits { no_nan: true, no_infinity: true, ..Limits::default() }
+        }
+        _ => Limits::default(),
+    };
+    Field { limits, ..Field::new(name, if has_nanoseconds(ty) { Type::TEXT } else { ty }, spell(ty)) }
+}
+
+/// Keeps a date or a timestamp from lying before `day`, where its file's calendar would make another of it.
+pub fn start_at(day: i32, field: &mut Field) {
+    field.limits.range = match field.ty {
+        Type::Date => Some((day.into(), i32::MAX.into())),
+        Type::Timestamp { .. } | Type::Instant { .. } => Some((i64::from(day) * DAY, i64::MAX)),
+        _ => return,
+    };
+    field.native += &format!(" from {} on, in a file with the Julian calendar", Value::Date(day));
 }

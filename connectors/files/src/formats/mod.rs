@@ -1,11 +1,19 @@
 //! File formats: how rows become bytes and back. Nothing here knows of the commit log.
 
+mod arrow;
+mod avro;
 mod columns;
 mod compression;
 pub mod csv;
 mod declared;
+pub mod hive_text;
+mod hive_type;
 mod jsonl;
+mod orc;
 pub mod parquet;
+mod records;
+mod scalars;
+mod sequence;
 mod text;
 
 use std::ops::Range;
@@ -20,15 +28,19 @@ use serde::{Deserialize, Serialize};
 use crate::pipeline::blocking;
 use crate::spec::Codec;
 use crate::store::{Output, Stored};
-pub use declared::{declared, in_source_file, spell};
+pub use declared::{declared, hive_type, in_source_file, spell};
 
 /// A part of a file that holds whole rows.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Section {
     /// Bytes of text, or row groups.
     pub range: Range<u64>,
-    /// The number of its first line or row, from 1.
+    /// The number of its first line or row, from 1. It is 0 where only reading all before it would tell.
     pub first: u64,
+}
+
+impl Section {
+    const WHOLE: Self = Self { range: 0..u64::MAX, first: 1 };
 }
 
 fn native(name: impl Into<String>, detail: Token) -> Native {
@@ -85,6 +97,10 @@ pub enum Input {
     Csv(Box<csv::Input>),
     Jsonl(Box<jsonl::Input>),
     Parquet(parquet::Input),
+    Avro(avro::Input),
+    Orc(orc::Input),
+    HiveText(Box<hive_text::Input>),
+    Sequence(Box<sequence::Input>),
 }
 
 impl std::ops::Deref for Input {
@@ -95,6 +111,10 @@ impl std::ops::Deref for Input {
             Self::Csv(input) => &**input,
             Self::Jsonl(input) => &**input,
             Self::Parquet(input) => input,
+            Self::Avro(input) => input,
+            Self::Orc(input) => input,
+            Self::HiveText(input) => &**input,
+            Self::Sequence(input) => &**input,
         }
     }
 }
@@ -115,6 +135,12 @@ pub async fn describe(
         Format::Csv => wrap(csv::describe(files, typed, notes).await?, |input| Input::Csv(input.into())),
         Format::Jsonl => wrap(jsonl::describe(files, typed).await?, |input| Input::Jsonl(input.into())),
         Format::Parquet => wrap(blocking(move || parquet::describe(files, typed, &own)).await?, Input::Parquet),
+        Format::Avro => wrap(blocking(move || avro::describe(files, typed)).await?, Input::Avro),
+        Format::Orc => wrap(blocking(move || orc::describe(files, typed)).await?, Input::Orc),
+        Format::HiveText => {
+            wrap(hive_text::describe(files, typed, notes).await?, |input| Input::HiveText(input.into()))
+        }
+        Format::Sequence => wrap(sequence::describe(files, typed, notes).await?, |input| Input::Sequence(input.into())),
     })
 }
 
@@ -138,6 +164,9 @@ pub enum Blueprint {
     Csv(Box<csv::Blueprint>),
     Jsonl(Box<jsonl::Blueprint>),
     Parquet(parquet::Blueprint),
+    Avro(Box<avro::Blueprint>),
+    HiveText(Box<hive_text::Blueprint>),
+    Sequence(Box<sequence::Blueprint>),
 }
 
 impl Blueprint {
@@ -153,11 +182,24 @@ impl Blueprint {
                 Ok((Self::Jsonl(blueprint.into()), fields))
             }
             Format::Parquet => {
-                let (compression, load) = (codec.compression, load.clone());
+                let (codec, load) = (codec.clone(), load.clone());
                 let existing = existing.map(|(file, _)| file);
-                let (blueprint, fields) =
-                    blocking(move || parquet::Blueprint::new(compression, &load, existing)).await?;
+                let (blueprint, fields) = blocking(move || parquet::Blueprint::new(&codec, &load, existing)).await?;
                 Ok((Self::Parquet(blueprint), fields))
+            }
+            Format::Avro => {
+                let (codec, load, existing) = (codec.clone(), load.clone(), existing.map(|(file, _)| file));
+                let (blueprint, fields) = blocking(move || avro::Blueprint::new(&codec, &load, existing)).await?;
+                Ok((Self::Avro(blueprint.into()), fields))
+            }
+            Format::Orc => Err(orc::read_only()),
+            Format::HiveText => {
+                let (blueprint, fields) = hive_text::Blueprint::new(codec, load, existing).await?;
+                Ok((Self::HiveText(blueprint.into()), fields))
+            }
+            Format::Sequence => {
+                let (blueprint, fields) = sequence::Blueprint::new(codec, load, existing.map(|(file, _)| file)).await?;
+                Ok((Self::Sequence(blueprint.into()), fields))
             }
         }
     }
@@ -168,6 +210,9 @@ impl Blueprint {
             Self::Csv(blueprint) => Box::new(blueprint.create(file, rewrite)?),
             Self::Jsonl(blueprint) => Box::new(blueprint.create(file, rewrite)?),
             Self::Parquet(blueprint) => Box::new(blueprint.create(file, rewrite)?),
+            Self::Avro(blueprint) => Box::new(blueprint.create(file, rewrite)?),
+            Self::HiveText(blueprint) => Box::new(blueprint.create(file, rewrite)?),
+            Self::Sequence(blueprint) => Box::new(blueprint.create(file, rewrite)?),
         })
     }
 }

@@ -38,8 +38,16 @@ impl Resolver<'_, '_> {
         self.item.parse("from.start", keys.start.as_ref().filter(|_| keys.cursor.is_none()), |text| {
             parse::moment(text).ok().and_then(Value::micros).ok_or("write a date or a time, such as `2024-01-01 09:00`")
         });
-        let files =
-            keys.path.map(|path| FileSpec { path, format: keys.format, compression: keys.compression, csv: keys.csv });
+        let schema = self.schema(keys.schema.unwrap_or_default());
+        let files = keys.path.map(|path| FileSpec {
+            path,
+            format: keys.format,
+            compression: keys.compression,
+            csv: keys.csv,
+            schema,
+            hive_text: keys.hive_text,
+            sequence: None,
+        });
         if let (Some(connector), Some(files)) = (connector, &files)
             && let Err(error) = connector.check_source(&Relation::Files(files.clone()))
         {
@@ -75,6 +83,16 @@ impl Resolver<'_, '_> {
             }
         }
         Some(from)
+    }
+
+    fn schema(&mut self, columns: serde_json::Map<String, serde_json::Value>) -> Vec<(String, String)> {
+        // A column that fell out of the list would shift those after it.
+        let written = self.item.find("from.schema").map(|entry| entry.value.entries()).unwrap_or_default();
+        if let Some(untyped) = written.iter().find(|entry| entry.value.is_null()) {
+            let fix = "give it one; between `{` and `}`, put quotes around a type with a comma, as in 'decimal(12,2)'";
+            self.item.fault("from.schema", format!("`from.schema` has no type for `{}`", untyped.key), fix);
+        }
+        columns.into_iter().map(|(name, ty)| (name, ty.as_str().unwrap_or_default().into())).collect()
     }
 
     /// The values of the `ordering` columns stand in marks and in statements.

@@ -48,8 +48,15 @@ impl<'b> Resolver<'_, 'b> {
             compression: keys.compression,
             partition_by: keys.partition_by.unwrap_or_default(),
         };
-        let files =
-            keys.path.map(|path| FileSpec { path, format: keys.format, compression: keys.compression, csv: keys.csv });
+        let files = keys.path.map(|path| FileSpec {
+            path,
+            format: keys.format,
+            compression: keys.compression,
+            csv: keys.csv,
+            schema: Vec::new(),
+            hive_text: keys.hive_text,
+            sequence: keys.sequence,
+        });
         let table = keys.table.and_then(|text| self.table("to.table", &text));
         let (destination, mode) = (table.map(Destination::Table).or(files.map(Destination::Files))?, keys.mode?);
         let check = |mode, in_part| connector.as_ref()?.check_target(&destination, &storage, mode, in_part).err();

@@ -10,8 +10,9 @@ use arrow_array::{ArrayRef, FixedSizeBinaryArray, PrimitiveArray};
 use arrow_buffer::i256;
 use arrow_schema::{DataType, TimeUnit};
 use engine_contract::Refusal;
+use engine_contract::value::calendar::DAY;
 
-use super::nanos;
+use crate::formats::scalars::{JULIAN_DAY_OF_1970, nanos};
 
 /// The row of a value that does not fit, and why.
 type Refused = (usize, Refusal);
@@ -50,8 +51,32 @@ pub fn to_stored(array: &ArrayRef, stored: &DataType) -> Result<ArrayRef, Refuse
             let fixed = FixedSizeBinaryArray::try_from_sparse_iter_with_size(array.as_binary::<i32>().iter(), *bytes);
             Arc::new(fixed.map_err(|_| (0, Refusal::Mismatch))?)
         }
+        (Timestamp(..), DataType::FixedSizeBinary(12)) => {
+            let micros = array.as_primitive::<TimestampMicrosecondType>().values();
+            fixed(array, 12, micros.iter().flat_map(|micros| int96(*micros, 0)).collect())
+        }
+        (Utf8, DataType::FixedSizeBinary(12)) => {
+            let nanos = parse::<Int64Type>(array, &DataType::Int64, |text| nanos::read(text, false, &mut scratch))?;
+            let nanos = nanos.as_primitive::<Int64Type>().values().iter();
+            fixed(array, 12, nanos.flat_map(|nanos| int96(nanos.div_euclid(1000), nanos.rem_euclid(1000))).collect())
+        }
+        (DataType::Decimal128(..), DataType::FixedSizeBinary(bytes @ ..=32)) => {
+            let units = array.as_primitive::<Decimal128Type>().values().iter();
+            let wide = |units: &i128| i256::from_i128(*units).to_be_bytes().into_iter().skip(32 - *bytes as usize);
+            fixed(array, *bytes, units.flat_map(wide).collect())
+        }
         _ => return Err((0, Refusal::Mismatch)),
     })
+}
+
+fn fixed(like: &ArrayRef, width: i32, bytes: Vec<u8>) -> ArrayRef {
+    Arc::new(FixedSizeBinaryArray::new(width, bytes.into(), like.nulls().cloned()))
+}
+
+/// The nanoseconds of the day, and then the Julian day.
+fn int96(micros: i64, nanos: i64) -> impl Iterator<Item = u8> {
+    let day = (micros.div_euclid(DAY) + JULIAN_DAY_OF_1970) as i32;
+    (micros.rem_euclid(DAY) * 1000 + nanos).to_le_bytes().into_iter().chain(day.to_le_bytes())
 }
 
 fn map<F: ArrowPrimitiveType, T: ArrowPrimitiveType>(

@@ -5,8 +5,8 @@
 
 use std::sync::Arc;
 
-use arrow_schema::{DataType, Schema, TimeUnit};
-use engine_contract::{Error, Result, Type};
+use arrow_schema::{DataType, Schema};
+use engine_contract::{Error, Result};
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
 use parquet::arrow::parquet_to_arrow_schema;
 use parquet::basic::{CompressionCodec, ConvertedType, LogicalType, Type as Physical};
@@ -14,30 +14,11 @@ use parquet::errors::ParquetError;
 use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
 use parquet::schema::types::{ColumnDescriptor, SchemaDescriptor, Type as Node, TypePtr};
 
+use crate::formats::arrow::{self, Leaf, Meaning};
+use crate::formats::columns::Described;
+use crate::formats::records;
+use crate::formats::scalars::Clock;
 use crate::store::Stored;
-
-/// What a leaf holds, where its Arrow type does not say.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Meaning {
-    Plain,
-    Int96,
-    Interval,
-    Uuid,
-    Json,
-    Duration(TimeUnit),
-    /// A timestamp that only the writer's Arrow schema tells from an integer, and whether it has a zone.
-    Timestamp(TimeUnit, bool),
-}
-
-#[derive(Debug, Clone)]
-pub struct Described {
-    pub name: String,
-    /// `None` for a column of nothing but NULLs, as pyarrow writes one. Times may have 9 digits.
-    pub ty: Option<Type>,
-    pub nullable: bool,
-    /// The index of its first leaf.
-    pub leaf: usize,
-}
 
 pub struct Footer {
     pub metadata: Arc<ParquetMetaData>,
@@ -45,12 +26,11 @@ pub struct Footer {
     pub original: Arc<SchemaDescriptor>,
     /// The types that it is decoded in.
     pub schema: Arc<Schema>,
-    pub meanings: Vec<Meaning>,
+    pub leaves: Vec<Leaf>,
 }
 
 pub fn damaged(file: &Stored, error: impl std::fmt::Display) -> Error {
-    Error::new(format!("cannot read `{}` as Parquet: {error}", file.path.display()))
-        .help("it may be truncated or damaged, or in another format")
+    records::damaged(file, "Parquet", error)
 }
 
 impl Footer {
@@ -61,10 +41,14 @@ impl Footer {
             let original = metadata.file_metadata().schema_descr_ptr();
             let mut hints = Vec::new();
             if let Ok(hinted) = parquet_to_arrow_schema(&original, metadata.file_metadata().key_value_metadata()) {
-                hinted.fields().iter().for_each(|field| leaves(field.data_type(), &mut hints));
+                hinted.fields().iter().for_each(|field| arrow::leaves(field.data_type(), &mut hints));
             }
-            let meanings =
-                original.columns().iter().enumerate().map(|(at, leaf)| meaning(leaf, hints.get(at))).collect();
+            let leaves = original
+                .columns()
+                .iter()
+                .enumerate()
+                .map(|(at, leaf)| Leaf { meaning: meaning(leaf, hints.get(at)), era: None });
+            let leaves = leaves.collect();
             let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
             let plain = plain(&original.root_schema_ptr())?;
             let reader = match plain == original.root_schema_ptr() {
@@ -73,9 +57,11 @@ impl Footer {
                     ArrowReaderMetadata::load(&file, options.with_parquet_schema(SchemaDescriptor::new(plain).into()))?
                 }
             };
-            Ok(Self { metadata: reader.metadata().clone(), original, schema: reader.schema().clone(), meanings })
+            Ok(Self { metadata: reader.metadata().clone(), original, schema: reader.schema().clone(), leaves })
         };
-        read().map_err(|error| damaged(stored, error))
+        let mut footer = read().map_err(|error| damaged(stored, error))?;
+        footer.find_eras(stored)?;
+        Ok(footer)
     }
 
     pub fn uses(&self, codec: CompressionCodec) -> bool {
@@ -83,29 +69,9 @@ impl Footer {
         chunks.all(|chunk| chunk.compression_codec() == codec)
     }
 
-    pub fn columns(&self) -> Vec<Described> {
-        let mut all = Vec::new();
-        let described = self.schema.fields().iter().map(|field| {
-            let leaf = all.len();
-            leaves(field.data_type(), &mut all);
-            let ty = logical(field.data_type(), self.meanings.get(leaf).copied().unwrap_or(Meaning::Plain));
-            Described { name: field.name().clone(), ty, nullable: field.is_nullable(), leaf }
-        });
-        described.collect()
-    }
-}
-
-fn leaves(ty: &DataType, out: &mut Vec<DataType>) {
-    match ty {
-        DataType::Struct(fields) => fields.iter().for_each(|field| leaves(field.data_type(), out)),
-        DataType::List(item)
-        | DataType::LargeList(item)
-        | DataType::ListView(item)
-        | DataType::LargeListView(item)
-        | DataType::FixedSizeList(item, _)
-        | DataType::Map(item, _) => leaves(item.data_type(), out),
-        DataType::Dictionary(_, values) => leaves(values, out),
-        leaf => out.push(leaf.clone()),
+    /// Each with the index of its first leaf.
+    pub fn columns(&self) -> Vec<(Described, usize)> {
+        arrow::columns(self.schema.fields(), &self.leaves)
     }
 }
 
@@ -115,8 +81,10 @@ fn meaning(leaf: &ColumnDescriptor, hint: Option<&DataType>) -> Meaning {
         (Some(LogicalType::Uuid), ..) => Meaning::Uuid,
         (Some(LogicalType::Json), ..) | (_, ConvertedType::JSON, _) => Meaning::Json,
         (_, ConvertedType::INTERVAL, _) => Meaning::Interval,
-        (.., Some(DataType::Duration(unit))) => Meaning::Duration(*unit),
-        (None, ConvertedType::NONE, Some(DataType::Timestamp(unit, zone))) => Meaning::Timestamp(*unit, zone.is_some()),
+        (.., Some(DataType::Duration(unit))) => Meaning::Ticks(*unit, Clock::Duration),
+        (None, ConvertedType::NONE, Some(DataType::Timestamp(unit, zone))) => {
+            Meaning::Ticks(*unit, Clock::moment(zone.is_some()))
+        }
         _ => Meaning::Plain,
     }
 }
@@ -136,41 +104,4 @@ fn plain(node: &TypePtr) -> Result<TypePtr, ParquetError> {
     } else {
         Ok(node.clone())
     }
-}
-
-fn digits(unit: TimeUnit) -> u8 {
-    match unit {
-        TimeUnit::Second => 0,
-        TimeUnit::Millisecond => 3,
-        TimeUnit::Microsecond => 6,
-        TimeUnit::Nanosecond => 9,
-    }
-}
-
-fn logical(ty: &DataType, meaning: Meaning) -> Option<Type> {
-    let moment = |unit, zoned| match zoned {
-        true => Type::Instant { digits: digits(unit) },
-        false => Type::Timestamp { digits: digits(unit) },
-    };
-    Some(match (ty, meaning) {
-        (DataType::Null, _) => return None,
-        _ if ty.is_nested() => Type::Json,
-        (_, Meaning::Int96) => Type::Timestamp { digits: 6 },
-        (_, Meaning::Interval | Meaning::Duration(_)) => Type::Interval { digits: 6 },
-        (_, Meaning::Uuid) => Type::Uuid,
-        (_, Meaning::Json) => Type::Json,
-        (_, Meaning::Timestamp(unit, zoned)) => moment(unit, zoned),
-        (DataType::Boolean, _) => Type::Bool,
-        _ if ty.is_integer() => Type::Int { bits: ty.primitive_width()? as u8 * 8, signed: ty.is_signed_integer() },
-        (DataType::Float16 | DataType::Float32, _) => Type::Float32,
-        (DataType::Float64, _) => Type::Float64,
-        (DataType::Decimal128(precision, scale) | DataType::Decimal256(precision, scale), _) => {
-            Type::Decimal { precision: (*precision).into(), scale: scale.unsigned_abs().into() }
-        }
-        (DataType::Binary | DataType::FixedSizeBinary(_), _) => Type::Bytes,
-        (DataType::Date32, _) => Type::Date,
-        (DataType::Time32(unit) | DataType::Time64(unit), _) => Type::Time { digits: digits(*unit) },
-        (DataType::Timestamp(unit, zone), _) => moment(*unit, zone.is_some()),
-        _ => Type::TEXT,
-    })
 }

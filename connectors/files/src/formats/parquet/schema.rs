@@ -3,21 +3,20 @@
 use std::sync::Arc;
 
 use arrow_schema::{DataType, Schema, TimeUnit};
-use engine_contract::value::calendar::DAY;
-use engine_contract::{Error, Field, Incoming, Limits, Load, Result, Type};
+use engine_contract::{Error, Field, Incoming, Load, Result, Type};
 use parquet::arrow::ArrowSchemaConverter;
 use parquet::basic::{LogicalType, Type as Physical};
 use parquet::errors::ParquetError;
 use parquet::schema::types::{SchemaDescriptor, Type as Node, TypePtr};
 use serde::{Deserialize, Serialize};
 
-use super::footer::{Footer, Meaning};
-use crate::formats::declared::{MOST_DIGITS, declared, has_nanoseconds, in_source_file, spell};
+use super::footer::Footer;
+use super::raw::decimal_bytes;
+use crate::formats::arrow::Meaning;
+use crate::formats::declared::{finite_field, in_source_file, in_typed_file, start_at};
+use crate::formats::hive_type::Planned;
 use crate::formats::invert;
 use crate::store::Stored;
-
-/// For a decimal with no declared size: what Spark and Hive use.
-const USUAL_DECIMAL: Type = Type::Decimal { precision: 38, scale: 18 };
 
 /// A column of a new file. Times may have 3, 6 or 9 digits.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -28,54 +27,33 @@ pub struct NewColumn {
 }
 
 pub fn new_column(column: &Incoming) -> Result<(NewColumn, Field)> {
-    let chosen = declared(column)?.or(in_source_file(column));
-    let unit = |digits: u8| if chosen.is_some() { digits.max(3).next_multiple_of(3) } else { 6 };
-    let ty = match chosen.unwrap_or(column.source.ty) {
-        Type::Int { bits, signed } => Type::Int { bits: bits.max(8).next_power_of_two(), signed },
-        Type::Numeric => USUAL_DECIMAL,
-        Type::Decimal { precision, scale } if precision.max(scale) <= MOST_DIGITS => {
-            Type::Decimal { precision: precision.max(scale), scale }
-        }
-        limited @ Type::Text { .. } if chosen.is_some() => limited,
-        Type::Decimal { .. } | Type::Text { .. } | Type::Interval { .. } | Type::Other | Type::Any => Type::TEXT,
-        Type::Time { digits } => Type::Time { digits: unit(digits) },
-        Type::Timestamp { digits } => Type::Timestamp { digits: unit(digits) },
-        Type::Instant { digits } => Type::Instant { digits: unit(digits) },
-        other => other,
-    };
-    // Readers expect optional columns, and a later append may bring a NULL; but a file's own schema is kept.
-    let nullable = column.source.nullable || in_source_file(column).is_none();
-    Ok((NewColumn { name: column.name.clone(), ty, nullable }, Field { nullable, ..field(&column.name, ty) }))
+    let (ty, nullable) = in_typed_file(column)?;
+    Ok((NewColumn { name: column.name.clone(), ty, nullable }, Field { nullable, ..finite_field(&column.name, ty) }))
 }
 
-fn field(name: &str, ty: Type) -> Field {
-    let limits = match ty {
-        Type::Float32 | Type::Float64 => Limits::default(),
-        Type::Time { .. } => Limits { range: Some((0, DAY - 1)), ..Limits::default() },
-        Type::Decimal { .. } | Type::Date | Type::Timestamp { .. } | Type::Instant { .. } => {
-            Limits { no_nan: true, no_infinity: true, ..Limits::default() }
-        }
-        _ => Limits::default(),
-    };
-    Field { limits, ..Field::new(name, if has_nanoseconds(ty) { Type::TEXT } else { ty }, spell(ty)) }
+/// Hive finds a table's columns in a file by name, so those that nothing fills are left out.
+pub fn hive_columns(Planned { order, columns, .. }: &Planned) -> (Vec<NewColumn>, Vec<Option<usize>>) {
+    let filled = columns.iter().zip(order).filter(|(_, filled)| filled.is_some());
+    filled.map(|((name, ty), filled)| (NewColumn { name: name.clone(), ty: ty.ty(), nullable: true }, *filled)).unzip()
 }
 
 /// For each column of the file the incoming column that fills it, and the field of each incoming column.
 pub fn follow(file: &Stored, load: &Load) -> Result<(Vec<Option<usize>>, Vec<Field>)> {
     let (footer, shown) = (Footer::read(file)?, file.path.display().to_string());
     let own = footer.columns();
-    let positions = load.match_columns(&shown, &own.iter().map(|column| &*column.name).collect::<Vec<_>>())?;
+    let positions = load.match_columns(&shown, &own.iter().map(|(column, _)| &*column.name).collect::<Vec<_>>())?;
     let order = invert(&positions, own.len());
     let mut fields = Vec::new();
-    for ((column, stored), filled) in own.iter().zip(footer.schema.fields()).zip(&order) {
-        let (name, ty) = (&column.name, stored.data_type());
-        let writable = footer.original.columns().get(column.leaf).zip(footer.meanings.get(column.leaf)).is_some_and(
-            |(leaf, meaning)| {
-                matches!(meaning, Meaning::Plain | Meaning::Uuid | Meaning::Json)
-                    && !(ty.is_decimal() && leaf.physical_type() == Physical::BYTE_ARRAY)
-                    && leaf.logical_type_ref() != Some(&LogicalType::Enum)
-            },
-        );
+    for (((column, leaf), stored), filled) in own.iter().zip(footer.schema.fields()).zip(&order) {
+        let (name, ty, known) =
+            (&column.name, stored.data_type(), footer.leaves.get(*leaf).cloned().unwrap_or_default());
+        let plain_from = known.era.as_ref().map(|era| era.plain_from());
+        let writable = footer.original.columns().get(*leaf).is_some_and(|leaf| {
+            matches!(known.meaning, Meaning::Plain | Meaning::Uuid | Meaning::Json | Meaning::Int96)
+                && !(ty.is_decimal() && leaf.physical_type() == Physical::BYTE_ARRAY)
+                && leaf.logical_type_ref() != Some(&LogicalType::Enum)
+                && plain_from != Some(None)
+        });
         let Some(logical) = column.ty.filter(|_| writable && !ty.is_nested() && *ty != DataType::Float16) else {
             return Err(Error::new(format!(
                 "cannot append to `{shown}`: the engine does not write the type of `{name}`"
@@ -86,7 +64,19 @@ pub fn follow(file: &Stored, load: &Load) -> Result<(Vec<Option<usize>>, Vec<Fie
             return Err(Error::new(format!("`{shown}` needs a value in `{name}`, and the job has no such column"))
                 .help("add the column with `from.query`, or map one to it with `to.rename`"));
         }
-        let mut field = Field { nullable: column.nullable, exists: true, ..field(name, logical) };
+        // INT96 says nothing of a zone, and has room for nanoseconds.
+        let logical = match filled.map(|at| in_source_file(&load.columns[at]).unwrap_or(load.columns[at].source.ty)) {
+            Some(own @ (Type::Instant { digits: 6.. } | Type::Timestamp { digits: 9 }))
+                if known.meaning == Meaning::Int96 =>
+            {
+                own
+            }
+            _ => logical,
+        };
+        let mut field = Field { nullable: column.nullable, exists: true, ..finite_field(name, logical) };
+        if let Some(first) = plain_from.flatten() {
+            start_at(first, &mut field);
+        }
         if let (Type::Bytes, DataType::FixedSizeBinary(bytes)) = (logical, ty) {
             (field.limits.min_bytes, field.limits.max_bytes) = (Some(*bytes as u64), Some(*bytes as u64));
         }
@@ -117,15 +107,24 @@ fn stored(ty: Type) -> DataType {
     }
 }
 
-pub fn descriptor(columns: &[NewColumn]) -> Result<SchemaDescriptor, ParquetError> {
+pub fn descriptor(columns: &[NewColumn], for_hive: bool) -> Result<SchemaDescriptor, ParquetError> {
     let fields =
         columns.iter().map(|column| arrow_schema::Field::new(&column.name, stored(column.ty), column.nullable));
     let converted = ArrowSchemaConverter::new().convert(&Schema::new(fields.collect::<Vec<_>>()))?;
-    // Arrow's own types cannot say these two.
+    // Arrow's own types cannot say these.
     let annotate = |(node, column): (&TypePtr, &NewColumn)| {
-        let leaf = Node::primitive_type_builder(node.name(), node.get_physical_type());
-        let leaf = leaf.with_repetition(node.get_basic_info().repetition());
+        let repetition = node.get_basic_info().repetition();
+        let held_as = |physical| Node::primitive_type_builder(node.name(), physical).with_repetition(repetition);
+        let leaf = held_as(node.get_physical_type());
         match column.ty {
+            Type::Timestamp { .. } | Type::Instant { .. } if for_hive => held_as(Physical::INT96).build().map(Arc::new),
+            Type::Decimal { precision, scale } if for_hive => held_as(Physical::FIXED_LEN_BYTE_ARRAY)
+                .with_length(decimal_bytes(precision.into()))
+                .with_logical_type(node.get_basic_info().logical_type_ref().cloned())
+                .with_precision(precision.into())
+                .with_scale(scale.into())
+                .build()
+                .map(Arc::new),
             Type::Uuid => leaf.with_length(16).with_logical_type(Some(LogicalType::Uuid)).build().map(Arc::new),
             Type::Json => leaf.with_logical_type(Some(LogicalType::Json)).build().map(Arc::new),
             _ => Ok(node.clone()),

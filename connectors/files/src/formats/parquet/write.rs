@@ -2,25 +2,34 @@
 
 use std::sync::Arc;
 
-use arrow_array::new_null_array;
+use arrow_array::cast::AsArray;
+use arrow_array::types::{Date32Type, TimestampMicrosecondType};
+use arrow_array::{ArrayRef, new_null_array};
 use arrow_schema::Schema;
 use engine_contract::file_options::Compression;
-use engine_contract::{Batch, Error, Field, Layout, Load, Notes, Refusal, Result};
+use engine_contract::value::calendar::DAY;
+use engine_contract::{Batch, Field, Layout, Load, Notes, Result};
 use parquet::arrow::arrow_writer::{ArrowColumnChunk, ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves};
 use parquet::arrow::{ARROW_SCHEMA_META_KEY, parquet_to_arrow_schema};
 use parquet::basic::Compression as Codec;
 use parquet::column::writer::ColumnCloseResult;
 use parquet::errors::ParquetError;
-use parquet::file::metadata::ParquetMetaData;
+use parquet::file::metadata::{KeyValue, ParquetMetaData};
 use parquet::file::properties::{EnabledStatistics, WriterProperties, WriterPropertiesBuilder};
 use parquet::file::writer::SerializedFileWriter;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::arrays::to_stored;
+use super::eras::{PLAIN_FOR_HIVE, is_mark};
 use super::footer::Footer;
+use super::raw;
 use super::schema::{self, NewColumn};
+use crate::formats::hive_type::Planned;
+use crate::formats::records::inexpressible;
+use crate::formats::scalars::GREGORIAN_START;
 use crate::formats::{Writer, unwritable};
+use crate::spec;
 use crate::store::{Opened, Output, Stored};
 
 /// A row group ends at the first of these. The second spares readers, who may hold one decoded.
@@ -31,6 +40,7 @@ const ROW_GROUP_ROWS: usize = 1 << 20;
 #[derive(Debug, Clone, Serialize, Deserialize)]
 enum Columns {
     New(Vec<NewColumn>),
+    Hive(Vec<NewColumn>),
     Like(Stored),
 }
 
@@ -43,7 +53,14 @@ pub struct Blueprint {
 }
 
 impl Blueprint {
-    pub fn new(compression: Compression, load: &Load, existing: Option<Stored>) -> Result<(Self, Vec<Field>)> {
+    pub fn new(codec: &spec::Codec, load: &Load, existing: Option<Stored>) -> Result<(Self, Vec<Field>)> {
+        let compression = codec.compression;
+        // A table's schema says more than any one of its files.
+        if codec.for_hive && (existing.is_none() || !codec.schema.is_empty()) {
+            let planned = Planned::new(codec, load)?;
+            let (columns, order) = schema::hive_columns(&planned);
+            return Ok((Self { compression, columns: Columns::Hive(columns), order }, planned.fields));
+        }
         if let Some(file) = existing {
             let (order, fields) = schema::follow(&file, load)?;
             return Ok((Self { compression, columns: Columns::Like(file), order }, fields));
@@ -74,24 +91,33 @@ impl Blueprint {
 
     pub fn create(&self, file: Output, rewrite: bool) -> Result<ParquetWriter> {
         let (descriptor, hints, old) = match &self.columns {
-            Columns::New(columns) => (Arc::new(schema::descriptor(columns).map_err(unwritable)?), None, None),
+            Columns::New(columns) => (Arc::new(schema::descriptor(columns, false).map_err(unwritable)?), None, None),
+            Columns::Hive(columns) => {
+                let marks = PLAIN_FOR_HIVE.map(|(key, value)| KeyValue::new(key.into(), value.to_owned()));
+                (Arc::new(schema::descriptor(columns, true).map_err(unwritable)?), Some(marks.into()), None)
+            }
             Columns::Like(existing) => {
                 let footer = Footer::read(existing)?;
                 // Arrow's readers find zones and dictionaries here, and expect them alike in all the files of a folder.
-                let mut pairs = footer.metadata.file_metadata().key_value_metadata().into_iter().flatten();
-                let hints = pairs.find(|pair| pair.key == ARROW_SCHEMA_META_KEY).map(|pair| vec![pair.clone()]);
+                let pairs = footer.metadata.file_metadata().key_value_metadata().into_iter().flatten();
+                let hints =
+                    Vec::from_iter(pairs.filter(|pair| pair.key == ARROW_SCHEMA_META_KEY || is_mark(pair)).cloned());
+                let hints = Some(hints).filter(|hints| !hints.is_empty());
                 (footer.original, hints, rewrite.then_some((existing, footer.metadata)))
             }
         };
-        let properties = self.properties().set_key_value_metadata(hints).build();
-        let schema = Arc::new(parquet_to_arrow_schema(&descriptor, None).map_err(unwritable)?);
-        let mut file =
-            SerializedFileWriter::new(file, descriptor.root_schema_ptr(), properties.into()).map_err(unwritable)?;
+        let properties = Arc::new(self.properties().set_key_value_metadata(hints).build());
+        let stand_in = raw::stand_in(&descriptor).map_err(unwritable)?;
+        let schema = Arc::new(parquet_to_arrow_schema(&stand_in, None).map_err(unwritable)?);
+        let factory = SerializedFileWriter::new(std::io::sink(), stand_in.root_schema_ptr(), properties.clone())
+            .map(|nowhere| ArrowRowGroupWriterFactory::new(&nowhere, schema.clone()))
+            .map_err(unwritable)?;
+        let mut file = SerializedFileWriter::new(file, descriptor.root_schema_ptr(), properties).map_err(unwritable)?;
         if let Some((existing, metadata)) = old {
             copy_row_groups(&existing.open()?, &metadata, &mut file).map_err(unwritable)?;
         }
-        let factory = ArrowRowGroupWriterFactory::new(&file, schema.clone());
-        Ok(ParquetWriter { file, factory, schema, order: self.order.clone(), open: None, closed: Vec::new() })
+        let (order, ancient) = (self.order.clone(), matches!(self.columns, Columns::Hive(_)).then_some(false));
+        Ok(ParquetWriter { file, factory, schema, order, open: None, closed: Vec::new(), ancient })
     }
 }
 
@@ -101,13 +127,14 @@ fn copy_row_groups(
     old: &ParquetMetaData,
     to: &mut SerializedFileWriter<Output>,
 ) -> Result<(), ParquetError> {
+    let columns = to.schema_descr().columns().to_vec();
     for group in old.row_groups().iter().filter(|group| group.num_rows() > 0) {
         let mut copy = to.next_row_group()?;
-        for chunk in group.columns() {
+        for (chunk, column) in group.columns().iter().zip(&columns) {
             let close = ColumnCloseResult {
                 bytes_written: chunk.compressed_size().unsigned_abs(),
                 rows_written: group.num_rows().unsigned_abs(),
-                metadata: chunk.clone(),
+                metadata: raw::relabel(chunk, column.clone())?,
                 bloom_filter: None,
                 column_index: None,
                 offset_index: None,
@@ -139,6 +166,8 @@ pub struct ParquetWriter {
     open: Option<RowGroup>,
     /// A row group that waits for the disk.
     closed: Vec<ArrowColumnChunk>,
+    /// For Hive: whether any value lies before the Gregorian calendar began.
+    ancient: Option<bool>,
 }
 
 impl ParquetWriter {
@@ -148,29 +177,24 @@ impl ParquetWriter {
     }
 }
 
-#[cold]
-fn refused(batch: &Batch, layout: &Layout, column: usize, (row, refusal): (usize, Refusal)) -> Error {
-    let cells = match batch.cells(layout) {
-        Ok(cells) => cells,
-        Err(error) => return error,
-    };
-    let field = &layout.fields[column];
-    Error::new(format!("cannot store {} in column {field}: {refusal}", cells[column].get(row).shown()))
-        .detail("row", layout.name_row(|column| cells[column].get(row).shown()))
-        .help(format!("`to.types` sets the type of `{}` where the engine creates the target", field.name))
+fn is_ancient(array: &ArrayRef) -> bool {
+    let dates = array.as_primitive_opt::<Date32Type>().map(|dates| dates.values());
+    let moments = array.as_primitive_opt::<TimestampMicrosecondType>().map(|moments| moments.values());
+    dates.is_some_and(|days| days.iter().any(|day| *day < GREGORIAN_START))
+        || moments.is_some_and(|micros| micros.iter().any(|micros| *micros < i64::from(GREGORIAN_START) * DAY))
 }
 
 impl Writer for ParquetWriter {
     fn encode(&mut self, batch: &Batch, layout: &Layout) -> Result<bool> {
         let arrays = batch.arrow()?.columns();
+        self.ancient = self.ancient.map(|found| found || arrays.iter().any(is_ancient));
         let mut group = self.open.take().map_or_else(|| self.begin_row_group(), Ok)?;
         let (fields, order) = (self.schema.fields(), &self.order);
         group.columns.par_iter_mut().enumerate().try_for_each(|(at, writer)| {
             let stored = fields[at].data_type();
             let array = match order[at] {
-                Some(column) => {
-                    to_stored(&arrays[column], stored).map_err(|why| refused(batch, layout, column, why))?
-                }
+                Some(column) => to_stored(&arrays[column], stored)
+                    .map_err(|(row, why)| inexpressible(batch, layout, row, column, why))?,
                 None => new_null_array(stored, batch.rows),
             };
             let leaves = compute_leaves(&fields[at], &array).map_err(unwritable)?;
@@ -200,12 +224,22 @@ impl Writer for ParquetWriter {
         if self.closed.is_empty() {
             return Ok(());
         }
+        for (chunk, column) in self.closed.iter_mut().zip(self.file.schema_descr().columns()) {
+            let metadata = &mut chunk.close_mut().metadata;
+            *metadata = raw::relabel(metadata, column.clone()).map_err(unwritable)?;
+        }
         let mut group = self.file.next_row_group().map_err(unwritable)?;
         self.closed.drain(..).try_for_each(|chunk| chunk.append_to_row_group(&mut group)).map_err(unwritable)?;
         group.close().map(drop).map_err(unwritable)
     }
 
-    fn close(self: Box<Self>, _: &Notes) -> Result<(Output, u64)> {
+    fn close(self: Box<Self>, notes: &Notes) -> Result<(Output, u64)> {
+        if self.ancient == Some(true) {
+            notes.warn(
+                "some dates or timestamps lie before 1582-10-15; Spark reads them as they are, \
+                 but Hive may count them in the Julian calendar and show other dates",
+            );
+        }
         Ok((self.file.into_inner().map_err(unwritable)?, 0))
     }
 }

@@ -150,13 +150,21 @@ impl Sides {
             Destination::Files(files) => {
                 let mut files = files.clone();
                 files.csv.get_or_insert_default().empty_rows = Some(EmptyRows::Keep);
+                if files.needs_schema() {
+                    let partitions = job.to.storage.partition_by.iter().map(String::as_str);
+                    let held = fields
+                        .iter()
+                        .flatten()
+                        .filter(|field| names::position(&field.name, partitions.clone()).is_none());
+                    files.schema = held.map(|field| (field.name.clone(), field.native.clone())).collect();
+                }
                 Relation::Files(files)
             }
         };
         let mut selection = Selection { relation, filter: None, bounds: Vec::new() };
         let mut target = to.link.source(notes.clone()).await?;
         let held = target.begin(&selection, true).await?;
-        let unnamed = matches!(&job.to.destination, Destination::Files(files) if files.csv.as_ref().is_some_and(|csv| csv.header == Some(false)));
+        let unnamed = matches!(&job.to.destination, Destination::Files(files) if !files.needs_schema() && files.csv.as_ref().is_some_and(|csv| csv.header == Some(false)));
         let stored = Vec::from_iter(columns.incoming.iter().enumerate().map(|(at, column)| {
             let at = if unnamed {
                 Some(at)
