@@ -174,6 +174,13 @@ print([dict(row, n=json.loads(row['n'])) for row in rows] == [json.loads(line) f
     lake.copy("path: t.jsonl.gz", "path: t.parquet").failed(&["t.jsonl.gz", "truncated"]);
 }
 
+#[test]
+fn a_stray_json_file_does_not_spoil_a_folder_of_csv() {
+    let lake = Lake::new();
+    lake.write("in/d/a.csv", "id\n1\n").write("in/d/about.json", "{\n\"rows\": 1\n}");
+    crate::support::warns(&lake.copy("path: d", "path: t.csv").succeeded(), &["about.json"]);
+}
+
 fn a_table_gives_the_types_and_gains_late_keys(kind: Kind) {
     let db = Db::new(kind);
     db.sql("create table t (id int primary key, code varchar(9), price decimal(9,2), doc json)");

@@ -76,3 +76,15 @@ fn an_append_ends_the_last_line_or_refuses_a_broken_one() {
     assert_eq!(lake.read("out/t.jsonl"), "{\"a\":1}\n{\"b\":2}\n");
     lake.write("out/t.jsonl", "{\"a\":").copy("path: t.csv", "path: t.jsonl, mode: append").failed(&["line 1"]);
 }
+
+#[test]
+fn a_table_that_has_become_empty_passes_through() {
+    let lake = Lake::new();
+    lake.write("in/t.csv", "id\n").copy("path: t.csv", "path: t.jsonl").expect(0);
+    assert_eq!(lake.read("out/t.jsonl"), "");
+    lake.0.run(&["verify", "."]).expect(0);
+    for text in ["{\"id\":1}\n", ""] {
+        lake.write("in/t.jsonl", text).copy("path: t.jsonl", "path: t.csv").expect(0);
+    }
+    assert_eq!(lake.read("out/t.csv"), "id\n");
+}

@@ -6,6 +6,7 @@ mod csv_rejects;
 mod jsonl_in;
 mod jsonl_out;
 mod merges;
+mod new_files;
 mod parquet;
 mod partitions;
 mod paths;

@@ -13,8 +13,12 @@ fn the_examples_of_the_manual_run() {
     ));
     let page = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/docs/incremental.md")).unwrap();
     let examples: Vec<&str> = page.split("```yaml\n").skip(1).map(|rest| rest.split("```").next().unwrap()).collect();
-    let links =
-        format!("links: {{ shop: {{ url: {:?} }}, warehouse: {{ url: {:?} }} }}", pair.source.url(), pair.target.url());
+    let (shop, warehouse) = (pair.source.url(), pair.target.url());
+    let links = format!(
+        "links: {{ shop: {{ url: {shop:?} }}, warehouse: {{ url: {warehouse:?} }}, inbox: {{ url: 'file:.' }} }}"
+    );
+    let delivery = pair.project.write("deliveries/1.csv", "id\n1\n").path().join("deliveries/1.csv");
+    std::fs::File::open(delivery).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
     pair.project.write("links.yaml", &links).write("jobs.yaml", &examples.join("---\n")).apply().expect(0);
 
     pair.write("delete from orders where id = 2; update orders set total = 11, updated_at = now(6); update customers set city = 'Lima', updated_at = now(6)");
@@ -24,6 +28,7 @@ fn the_examples_of_the_manual_run() {
         pair.target.sql("select city, valid_to is null from raw.customer_history order by valid_from"),
         "Oslo\tf\nLima\tt"
     );
+    assert_eq!(pair.target.sql("select * from raw.deliveries"), "1\tdeliveries/1.csv");
     let revenue = || pair.target.sql("select day, revenue from kpi.daily_revenue where orders > 0");
     assert_eq!(revenue(), format!("{day}\t30.00"));
 

@@ -15,6 +15,8 @@ pub enum ErrorKind {
     Passing,
     /// The target would not take some row, and might take the others.
     Refused,
+    /// Two rows of the load have one key, and nothing says which is the later.
+    RepeatedKey,
     /// A row cannot be removed while another table points to it.
     Referenced,
     /// A pattern or a name in `from.tables` finds no table.

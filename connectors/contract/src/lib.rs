@@ -8,6 +8,7 @@ mod error;
 pub mod fault;
 pub mod file_options;
 pub mod handoff;
+mod inbox;
 mod link;
 mod load;
 pub mod names;
@@ -25,6 +26,7 @@ mod zone;
 pub use batch::{Batch, BatchBuilder, Cells, Layout, Payload, Reject};
 pub use cpu::cpu;
 pub use error::{Error, ErrorKind, Notes, Result};
+pub use inbox::{Arrival, FILE_COLUMN, Inbox};
 pub use link::{
     Addressing, Connector, ForeignKey, Kind, Link, LinkSpec, Listed, Mode, NulBytes, Oddities, Policy, RowLength,
     RowSecurity, ZeroDates,

@@ -1,4 +1,4 @@
-//! The part of a table that a load owns: a job's scope, and the range of a window or a backfill.
+//! The part of a table that a load owns: a job's scope, and the range of a window or a backfill, or some files' rows.
 
 use serde::{Deserialize, Serialize};
 
@@ -9,11 +9,13 @@ use crate::{Compare, Literal, Value};
 pub struct Region {
     pub scope: Vec<(usize, Literal)>,
     pub range: Option<(usize, Range)>,
+    /// A column, and the texts that it may hold, byte for byte. The load may bring rows with other texts too.
+    pub among: Option<(usize, Vec<String>)>,
 }
 
 impl Region {
     pub fn is_whole(&self) -> bool {
-        self.scope.is_empty() && self.range.is_none()
+        self.scope.is_empty() && self.range.is_none() && self.among.is_none()
     }
 }
 

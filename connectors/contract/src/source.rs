@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::file_options::FileSpec;
 use crate::handoff::Sender;
-use crate::{Column, Layout, Literal, Result, Sql, TableName, Token};
+use crate::{Column, Error, Inbox, Layout, Literal, Result, Sql, TableName, Token};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum Relation {
@@ -81,6 +81,10 @@ pub struct Shape {
     pub bytes: Option<u64>,
     /// The same in rows.
     pub rows: Option<u64>,
+    /// Its rows name their own columns, so it can be read under any other, which is NULL.
+    pub sparse: bool,
+    /// The first malformed row that describing it met. A read fails on it too, unless it may be set aside.
+    pub flaw: Option<Error>,
 }
 
 /// The splits that the runtime asks for.
@@ -133,6 +137,10 @@ pub trait Source: Reader {
     async fn split(&mut self, selection: &Selection, wanted: &Wanted) -> Result<Splits>;
 
     fn incremental(&mut self) -> Option<&mut dyn Incremental> {
+        None
+    }
+
+    fn inbox(&mut self) -> Option<&mut dyn Inbox> {
         None
     }
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use engine_contract::file_options::{FileSpec, Storage};
 use engine_contract::{Destination, Error, Literal, Mode, Relation, Result, Secret, Selection, TableName};
 
-use crate::spec::{DeletePolicy, NewColumns};
+use crate::spec::{ChangedFiles, DeletePolicy, NewColumns};
 use crate::{Marks, Pattern, Rate, Span, SqlTemplate, Window};
 
 /// A node of the graph.
@@ -75,6 +75,14 @@ pub struct FromSide {
     pub start: Option<String>,
     pub lookback: Option<Lookback>,
     pub split_by: Option<String>,
+    pub new_files: Option<NewFiles>,
+}
+
+/// `from.files: new`.
+#[derive(Debug, Clone, Copy)]
+pub struct NewFiles {
+    pub on_changed: ChangedFiles,
+    pub min_age: Option<Span>,
 }
 
 #[derive(Debug, Clone)]
@@ -189,6 +197,11 @@ impl Job {
     pub fn has_mark(&self) -> bool {
         self.from.is_incremental() || self.common.window.is_some()
     }
+
+    /// Whether its rows name their file, so that those of a changed one can be removed. A key needs no such help.
+    pub fn names_files(&self) -> bool {
+        self.to.mode == Mode::Append && self.from.new_files.is_some_and(|new| new.on_changed == ChangedFiles::Replace)
+    }
 }
 
 impl FromSide {
@@ -199,7 +212,7 @@ impl FromSide {
 
     /// Whether a run reads only what is new since the last.
     pub fn is_incremental(&self) -> bool {
-        self.cursor.is_some() || self.templates().any(SqlTemplate::uses_last_run)
+        self.cursor.is_some() || self.new_files.is_some() || self.templates().any(SqlTemplate::uses_last_run)
     }
 
     pub fn selection(&self, marks: &Marks) -> Result<Selection> {

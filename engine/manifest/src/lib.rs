@@ -35,7 +35,7 @@ mod window;
 pub use backfill::{Backfill, edge as window_edge};
 pub use diagnostic::{Diagnostic, Location};
 pub use graph::Graph;
-pub use job::{Common, FromSide, Hash, Job, Lookback, MetaColumns, Origin, Role, SqlJob, ToSide, Work};
+pub use job::{Common, FromSide, Hash, Job, Lookback, MetaColumns, NewFiles, Origin, Role, SqlJob, ToSide, Work};
 pub use link::{OpenLink, open_url};
 pub use project::{Listing, Options, Outline, Project, Purpose, load};
 pub use rivals::Rivals;

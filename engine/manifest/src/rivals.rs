@@ -12,7 +12,7 @@ use crate::spec::DeletePolicy;
 use crate::{Graph, Job, Work};
 
 fn removes_rows(job: &Job) -> bool {
-    job.to.mode == Mode::Replace || job.to.deletes != DeletePolicy::Ignore
+    job.to.mode == Mode::Replace || job.to.deletes != DeletePolicy::Ignore || job.names_files()
 }
 
 /// Letter case, accents and leading zeros do not count, since they may not in the target.

@@ -67,12 +67,19 @@ pub(crate) fn plan_marks(
         if let Some(Err((why, help))) = value.zip(window).map(|(value, window)| window_edge(value, window)) {
             faults.push(Fault::general(format!("job `{}`: {why}", job.name), help));
         }
+        if value.is_some()
+            && *chosen
+            && job.work.iter().filter_map(Work::moving).any(|job| job.from.new_files.is_some())
+        {
+            let message = format!("job `{}`: its mark is a list of files, which cannot be set", job.name);
+            faults.push(Fault::general(message, "use `--reset`, or `engine apply --full-refresh`"));
+        }
         job.work = job.work.take().map(|work| backfill::cast(work, Role::Mark(value.cloned())));
     }
     if !chosen.contains(&true) {
         faults.push(Fault::general(
             "no selected job has a mark",
-            "select one with `from.cursor`, `window` or `<< last_run >>`",
+            "select one with `from.cursor`, `from.files: new`, `window` or `<< last_run >>`",
         ));
     }
 }

@@ -156,6 +156,22 @@ pub enum NewColumns {
     Fail,
 }
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum WhichFiles {
+    All,
+    New,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum ChangedFiles {
+    #[default]
+    Fail,
+    Ignore,
+    Replace,
+}
+
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct FromKeys {
@@ -170,6 +186,12 @@ pub struct FromKeys {
     pub tables: Option<Vec<String>>,
     /// A file, a folder or a glob, relative to the link.
     pub path: Option<String>,
+    /// With `new`, each file is loaded once. Default: `all`.
+    pub files: Option<WhichFiles>,
+    /// Under `files: new`: what becomes of a loaded file whose content has changed. Default: `fail`.
+    pub on_changed_file: Option<ChangedFiles>,
+    /// Under `files: new`: how long a file has to be unchanged before it is loaded, such as `5min`.
+    pub min_age: Option<String>,
     /// The columns to read. Default: all.
     pub columns: Option<Vec<String>>,
     /// The columns not to read.

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use engine_contract::{
-    Column, Error, History, Incoming, Literal, Mode, Native, Outline, Result, Shape, Token, Type, names,
+    Column, Error, FILE_COLUMN, History, Incoming, Literal, Mode, Native, Outline, Result, Shape, Token, Type, names,
 };
 use engine_manifest::spec::{DeletePolicy, NewColumns};
 use engine_manifest::{Job, Marks, SqlTemplate};
@@ -55,7 +55,7 @@ pub(crate) fn of_source<'a>(shape: &'a Shape, setting: &str, wanted: &str) -> Re
 }
 
 /// A column that no source describes.
-fn made(name: &str, ty: Type, nullable: bool) -> Column {
+pub(crate) fn made(name: &str, ty: Type, nullable: bool) -> Column {
     Column {
         name: name.into(),
         ty,
@@ -151,6 +151,9 @@ impl Columns {
             }
             None => shape.columns.iter().collect(),
         };
+        if job.names_files() && moving.iter().all(|column| column.name != FILE_COLUMN) {
+            moving.extend(shape.columns.iter().find(|column| column.name == FILE_COLUMN));
+        }
         for name in &job.from.exclude_columns {
             match of_source(shape, "from.exclude_columns", name) {
                 Ok(excluded) => moving.retain(|column| column.name != excluded.name),
@@ -226,6 +229,7 @@ impl Columns {
             let lacking = || Error::new(format!("the target has no column `{name}`"));
             let leaves = match (found, job.to.on_new_column, &self.origins[at]) {
                 (Some(found), ..) => left_out.contains(found),
+                _ if job.names_files() && self.incoming[at].source.name == FILE_COLUMN => false,
                 (None, _, Origin::Began) => {
                     return Err(lacking().help(
                         "`scd2` needs a table with versions: use a new one, or name its columns in `to.meta_columns`",

@@ -2,8 +2,8 @@
 
 use engine_contract::value::calendar;
 use engine_contract::{
-    Claim, Deletes, Destination, Error, Found, Literal, Load, Mode, Notes, Region, Result, Shape, Source, Splits,
-    TableName, Wanted, names,
+    Claim, Deletes, Destination, Error, FILE_COLUMN, Found, Literal, Load, Mode, Notes, Region, Result, Shape, Source,
+    Splits, TableName, Wanted, names,
 };
 use engine_manifest::spec::DeletePolicy;
 use engine_manifest::{Job, Marks, OpenLink, Role, Work};
@@ -54,7 +54,11 @@ pub(crate) async fn describe(
 ) -> Result<(Shape, Columns, bool)> {
     let (selection, mut typed) = (job.from.selection(marks)?, found.typed);
     loop {
-        let shape = source.begin(&selection, typed).await?;
+        let mut shape = source.begin(&selection, typed).await?;
+        shape.flaw.take().filter(|_| job.max_rejects == 0).map_or(Ok(()), Err)?;
+        if shape.sparse {
+            evolution::complete(&mut shape.columns, job, found)?;
+        }
         let columns = Columns::plan(job, &shape, found.table.as_ref(), &pass.start, marks)?;
         if !(typed && columns.gains_source_column) {
             return Ok((shape, columns, typed));
@@ -74,7 +78,7 @@ pub(crate) struct Design<'a> {
 }
 
 impl<'a> Design<'a> {
-    /// With no parts in its plan, no window is due.
+    /// With no parts in its plan, no window or file is due.
     pub async fn new(
         pass: &mut Pass<'_>,
         job: &'a Job,
@@ -91,11 +95,17 @@ impl<'a> Design<'a> {
                 .help("check `to.table`, or use `mode: upsert`"));
         }
         let reading = Reading::open(job, &run.project.links[&job.from.link], &found, source, pass).await?;
-        let (shape, columns, typed) = describe(pass, job, &found, source, reading.marks()).await?;
-        let plan = reading.plan(source, &shape, typed, &columns, pass).await?;
+        let (shape, columns, plan) = if reading.idle {
+            (Shape::default(), Columns::default(), reading.idle_plan())
+        } else {
+            let (shape, columns, typed) = describe(pass, job, &found, source, reading.marks()).await?;
+            let plan = reading.plan(source, &shape, typed, &columns, pass).await?;
+            (shape, columns, plan)
+        };
         if plan.parts.is_empty() && run.settings.full_refresh && found.mark.is_some() {
-            return Err(Error::new("no window can be loaded yet, so a refresh leaves the target as it is")
-                .help("run it again once a window is due"));
+            let unit = if job.from.new_files.is_some() { "file" } else { "window" };
+            return Err(Error::new(format!("no {unit} can be loaded yet, so a refresh leaves the target as it is"))
+                .help(format!("run it again once a {unit} is due")));
         }
         Ok(Self { job, found, shape, columns, plan, mode })
     }
@@ -185,6 +195,7 @@ impl<'a> Design<'a> {
             .clone()
             .filter(|_| removes && !pass.start.empty_first)
             .map(|(column, range)| columns.position(&column).map(|at| (at, range)));
+        let among = plan.replaced.first().map(|_| columns.position(FILE_COLUMN).map(|at| (at, plan.replaced.clone())));
         let deletes = mode.is_keyed()
             && (job.to.deletes != DeletePolicy::Ignore || prunes)
             && pass.start.ahead_without.is_none()
@@ -199,7 +210,7 @@ impl<'a> Design<'a> {
             cursor: columns.cursor_position(),
             order: plan.order,
             rows_move: range.is_some() && (job.to.mode.is_keyed() || (keyed && columns.key_is_unique)),
-            region: Region { scope: columns.scope.clone(), range: range.transpose()? },
+            region: Region { scope: columns.scope.clone(), range: range.transpose()?, among: among.transpose()? },
             // A row that is rejected is still in the source.
             deletes: deletes.then_some(Deletes {
                 soft,

@@ -2,9 +2,11 @@
 //!
 //! A table grows only after its source has. A column that somebody made narrower than the source on purpose stays so.
 
-use engine_contract::{Column, Incoming, Notes, Outline, Result, Type, names};
-use engine_manifest::Origin;
+use engine_contract::{Column, Error, FILE_COLUMN, Found, Incoming, Notes, Outline, Result, Type, names};
+use engine_manifest::{Job, Origin};
 use serde::{Deserialize, Serialize};
+
+use crate::columns::made;
 
 /// As the target keeps it. Later versions must read this format.
 #[derive(Serialize, Deserialize)]
@@ -30,6 +32,32 @@ pub(crate) fn remember(columns: &[Incoming]) -> Result<String> {
         nullable: source.nullable,
     });
     Ok(serde_json::to_string(&remembered.collect::<Vec<_>>())?)
+}
+
+/// Gives a sparse source the columns that it had at the job's last publish and that none of its rows has now, where
+/// the job cannot do without them: those that its settings name, and all of them if there is no row.
+pub(crate) fn complete(columns: &mut Vec<Column>, job: &Job, found: &Found) -> Result<()> {
+    let is_empty = |columns: &[Column]| columns.iter().all(|column| column.name == FILE_COLUMN);
+    if let Some(stored) = found.columns.as_deref().filter(|_| found.exists) {
+        let (from, to) = (&job.from, &job.to);
+        let named = from.columns.iter().chain(&to.key).flatten().chain(from.hash.iter().flat_map(|hash| &hash.columns));
+        let named = Vec::from_iter(named.chain(to.rename.values()).chain(to.types.keys()).map(String::as_str));
+        let mut loaded = serde_json::from_str::<Vec<Remembered>>(stored)?;
+        loaded.retain(|old| is_empty(columns) || names::position(&old.name, named.iter().copied()).is_some());
+        let loaded = loaded.into_iter().map(|Remembered { name, ty, .. }| {
+            (to.rename.iter().find(|(_, new)| **new == name).map_or(name, |(own, _)| own.clone()), ty)
+        });
+        for (name, ty) in loaded.chain(from.exclude_columns.iter().map(|name| (name.clone(), Type::TEXT))) {
+            if names::position(&name, columns.iter().map(|column| column.name.as_str())).is_none() {
+                columns.push(made(&name, ty, true));
+            }
+        }
+    }
+    if is_empty(columns) {
+        return Err(Error::new("the source holds no row, so it has no columns")
+            .help("check `from.path`; such files can be loaded once the job has loaded a row"));
+    }
+    Ok(())
 }
 
 /// Flags the columns that have grown, and returns those of the table that no longer come.

@@ -284,7 +284,12 @@ impl<'a> Pass<'a> {
                 self.careful = true;
             } else if patience.tries_again(&self.run.cancel, &error).await {
                 self.notes.warn(format!("it was retried after a passing fault: {}", error.message()));
-            } else if !(matches!(error.kind(), ErrorKind::Failed | ErrorKind::Refused) && self.course.narrow()) {
+            } else if error.kind() == ErrorKind::RepeatedKey && self.course.files.narrow() {
+                self.notes
+                    .warn("a key came twice, so the files were loaded in several steps, in the order of their names");
+            } else if !(matches!(error.kind(), ErrorKind::Failed | ErrorKind::Refused | ErrorKind::RepeatedKey)
+                && self.course.narrow())
+            {
                 return Err(self.course.blame(work.common(), error));
             }
             self.report.rows_read = read_before;

@@ -1,6 +1,7 @@
 //! The files of a path as a source: lists them and agrees on their columns.
 
 mod filter;
+mod inbox;
 mod member;
 mod paths;
 mod set;
@@ -8,14 +9,16 @@ mod set;
 use std::path::PathBuf;
 
 use async_trait::async_trait;
-use engine_contract::file_options::FileSpec;
+use engine_contract::file_options::{FileSpec, Format};
 use engine_contract::handoff::Sender;
-use engine_contract::{Error, Notes, Read, Reader, Result, Selection, Shape, Source, Splits, Wanted};
+use engine_contract::{
+    Error, FILE_COLUMN, Inbox, Notes, Read, Reader, Result, Selection, Shape, Source, Splits, Type, Wanted,
+};
 
 use crate::condition::Condition;
 use crate::formats;
 use crate::pipeline::blocking;
-use crate::spec::{Codec, traits};
+use crate::spec::{Codec, Extension, traits};
 use crate::store::{Store, Stored};
 pub use member::{Given, Member, admits};
 pub use set::FileSet;
@@ -29,18 +32,31 @@ pub struct FileSource {
     root: PathBuf,
     set: FileSet,
     notes: Notes,
+    /// What [`Inbox`] has listed, or chosen from that.
+    listed: Option<Vec<(Stored, Codec)>>,
+    /// Each row names its file.
+    named: bool,
 }
 
 impl FileSource {
     pub fn new(store: Store, root: PathBuf, set: FileSet, notes: Notes) -> Self {
-        Self { store, root, set, notes }
+        Self { store, root, set, notes, listed: None, named: false }
     }
 
-    async fn list(&self, spec: &FileSpec) -> Result<Vec<(Stored, Codec)>> {
+    async fn find(&self, spec: &FileSpec) -> Result<Vec<(Stored, Codec)>> {
         let (store, root, spec, notes) = (self.store.clone(), self.root.clone(), spec.clone(), self.notes.clone());
         blocking(move || {
-            let files = store.find(&root, &spec.path, spec.format, &notes)?.into_iter();
-            files.map(|file| Codec::new(&spec, &file.path, "from").map(|codec| (file, codec))).collect()
+            let mut files = store.find(&root, &spec.path, spec.format, &notes)?;
+            // Beside files of another format, a `.json` is their description.
+            let is_json = |file: &Stored| file.path.extension().is_some_and(|end| end.eq_ignore_ascii_case("json"));
+            let is_other = |file: &Stored| Extension::of(&file.path).format.is_some_and(|own| own != Format::Jsonl);
+            if spec.format.is_none() && files.iter().any(is_other) {
+                let passed = Vec::from_iter(files.extract_if(.., |file| is_json(file)));
+                if let Some(first) = passed.first().map(|first| first.path.display()) {
+                    notes.warn(format!("passed over {} `.json` file(s), such as `{first}`", passed.len()));
+                }
+            }
+            files.into_iter().map(|file| Codec::new(&spec, &file.path, "from").map(|codec| (file, codec))).collect()
         })
         .await
     }
@@ -53,7 +69,10 @@ impl Source for FileSource {
             return Err(Error::new("files cannot be filtered").help("remove `from.where`"));
         }
         let spec = crate::source_spec(&selection.relation)?;
-        let files = self.list(spec).await?;
+        let files = match &self.listed {
+            Some(chosen) => chosen.clone(),
+            None => self.find(spec).await?,
+        };
         let bytes = files.iter().map(|(file, _)| file.bytes).sum();
         let Some(format) = files.first().map(|(_, codec)| codec.format) else {
             return Err(Error::new(format!("no file matches `{}`", self.root.join(&spec.path).display()))
@@ -65,8 +84,25 @@ impl Source for FileSource {
                 .help("choose some with a glob, or in a folder with `from.format`"));
         }
         let (mut columns, inputs) = formats::describe(format, files, typed, &self.notes).await?;
-        let own = columns.first().cloned().ok_or_else(|| Error::new(format!("`{}` has no columns", spec.path)))?;
-        let given = paths::partition_columns(&self.root, &inputs, &mut columns)?;
+        // A new file with nothing in it must not hold up those that follow.
+        let sparse = format == Format::Jsonl || (columns.is_empty() && self.listed.is_some());
+        let Some(own) = columns.first().cloned() else {
+            self.set = FileSet::default();
+            let columns = Vec::from_iter(self.named.then(|| formats::column(FILE_COLUMN, Type::TEXT)));
+            let empty =
+                Error::new(format!("`{}` is empty, so it has no columns", self.root.join(&spec.path).display()))
+                    .help("a file with no rows still needs its header; check `csv.skip_rows` too");
+            return sparse.then(|| Shape { columns, sparse, rows: Some(0), ..Shape::default() }).ok_or(empty);
+        };
+        let mut given = paths::partition_columns(&self.root, &inputs, &mut columns)?;
+        if self.named {
+            columns.retain(|column| column.name != FILE_COLUMN);
+            columns.push(formats::column(FILE_COLUMN, Type::TEXT));
+            for (input, given) in inputs.iter().zip(&mut given) {
+                given.insert(0, (FILE_COLUMN.into(), Some(self.name_of(input.file()))));
+            }
+        }
+        let flaw = inputs.iter().find_map(|input| input.flaw());
         let first = inputs.first().cloned();
         let members = inputs.into_iter().zip(given).map(|(input, given)| Member { input, given, own: own.clone() });
         self.set = FileSet { columns: columns.clone(), well_typed: false, members: members.collect() };
@@ -74,7 +110,7 @@ impl Source for FileSource {
             (u128::from(first.rough_rows()?) * u128::from(bytes)).checked_div(first.file().bytes.into())
         };
         let rows = blocking(move || Ok(first.and_then(scaled).map(|rows| rows as u64))).await?;
-        Ok(Shape { columns, bytes: Some(bytes), rows, ..Shape::default() })
+        Ok(Shape { columns, bytes: Some(bytes), rows, sparse, flaw, ..Shape::default() })
     }
 
     async fn split(&mut self, selection: &Selection, wanted: &Wanted) -> Result<Splits> {
@@ -84,6 +120,10 @@ impl Source for FileSource {
         } else {
             Splits { splits, snapshot: serde_json::to_value(&self.set)? }
         })
+    }
+
+    fn inbox(&mut self) -> Option<&mut dyn Inbox> {
+        Some(self)
     }
 }
 

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 
-use engine_contract::{Batch, Cells, Error, Layout, Result, Value};
+use engine_contract::{Batch, Cells, Error, ErrorKind, Layout, Result, Value};
 
 /// `key` reads as `id = 7`.
 pub fn repeated_key(key: &str, has_cursor: bool) -> Error {
@@ -14,7 +14,8 @@ pub fn repeated_key(key: &str, has_cursor: bool) -> Error {
             "set `from.cursor` to a column that is loaded, so that the latest wins, or add columns to `to.key`",
         ),
     };
-    Error::new(format!("{message}: {key}")).help(format!("{help}; keys are compared in the target's collation"))
+    Error::of(ErrorKind::RepeatedKey, format!("{message}: {key}"))
+        .help(format!("{help}; keys are compared in the target's collation"))
 }
 
 pub fn equated_keys(key: &str, fix: &str) -> Error {

@@ -82,6 +82,11 @@ pub trait Dialect: Send + Sync {
         column.into()
     }
 
+    /// A text, in a form that equals only the same characters.
+    fn exact(&self, text: &str) -> String {
+        text.into()
+    }
+
     fn text_as_number(&self, column: &str) -> String {
         format!("CAST({column} AS DECIMAL(65,30))")
     }

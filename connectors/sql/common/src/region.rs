@@ -2,7 +2,7 @@
 
 use engine_contract::{Compare, Literal, Order, Range, Region, Type};
 
-use crate::Dialect;
+use crate::{Dialect, joined};
 
 /// `column` gives an incoming column as the table's SQL spells it, and its type there.
 pub fn region(dialect: &dyn Dialect, region: &Region, column: impl Fn(usize) -> (String, Type)) -> String {
@@ -11,7 +11,11 @@ pub fn region(dialect: &dyn Dialect, region: &Region, column: impl Fn(usize) -> 
         format!("{name} = {}", dialect.literal(&value.stored_in(ty)))
     });
     let range = region.range.iter().map(|(at, range)| within(dialect, column(*at), range));
-    let conditions: Vec<String> = scope.chain(range).collect();
+    let among = region.among.iter().map(|(at, texts)| {
+        let texts = joined(texts, ", ", |text| dialect.exact(&dialect.literal(&Literal::Text(text.clone()))));
+        format!("{} IN ({texts})", dialect.exact(&column(*at).0))
+    });
+    let conditions: Vec<String> = scope.chain(range).chain(among).collect();
     if conditions.is_empty() { "TRUE".into() } else { conditions.join(" AND ") }
 }
 

@@ -114,6 +114,10 @@ impl Dialect for MySqlDialect {
         name(text)
     }
 
+    fn exact(&self, text: &str) -> String {
+        format!("CAST(CONVERT({text} USING utf8mb4) AS BINARY)")
+    }
+
     fn text_as_time(&self, column: &str) -> String {
         format!(
             "CASE WHEN {column} REGEXP ':.*[+-][0-9]{{2}}:[0-9]{{2}}$' \

@@ -1,5 +1,6 @@
 //! Resolves a job's keys into a job, against what its links can do.
 
+mod files;
 mod name;
 mod source;
 mod target;
@@ -93,14 +94,16 @@ impl Resolver<'_, '_> {
         if from.link == to.link {
             self.need_two_connections("to.link", &to.link, "reads and writes");
         }
-        Some(Job {
+        let job = Job {
             common,
             parallelism: keys.parallelism.map(|splits| splits.get().into()),
             max_rejects,
             rate_limit,
             from,
             to,
-        })
+        };
+        self.refuse_beside_new_files(&job);
+        Some(job)
     }
 
     fn need_two_connections(&mut self, path: &str, link: &str, does: &str) {

@@ -20,6 +20,7 @@ impl Resolver<'_, '_> {
             [&keys.table, &keys.query, &keys.path].into_iter().flatten().count() + usize::from(keys.tables.is_some());
         self.choose("from", &["table", "query", "tables", "path"], given);
         self.list("from.columns", keys.columns.as_deref());
+        let new_files = self.new_files(&keys);
         let query = keys.query.map(|text| self.sql("from.query", &text));
         let filter = keys.filter.map(|text| self.sql("from.where", &text));
         let sql = [("from.query", &query), ("from.where", &filter)];
@@ -72,6 +73,7 @@ impl Resolver<'_, '_> {
             start: keys.start,
             lookback,
             split_by: keys.split_by,
+            new_files,
         };
         for path in ["from.start", "from.lookback"] {
             if self.item.has(path) && !from.is_incremental() && !self.item.is_unsure("from.cursor") {

@@ -46,7 +46,10 @@ pub(crate) async fn given_to_job(
     if let Some(window) = &job.common.window {
         return of_windows(pass, window, found, fingerprint, value).map(Some);
     }
-    if job.to.mode == Mode::Append {
+    if job.to.mode == Mode::Append && job.from.new_files.is_some() {
+        notes
+            .warn("the next run appends every file again, even one that the target has; `--full-refresh` doubles none");
+    } else if job.to.mode == Mode::Append {
         notes.warn("the next run appends every row past the new mark, even one that the target has; `--full-refresh` doubles none");
     }
     let Some(value) = value else { return Ok(None) };

@@ -3,7 +3,9 @@
 mod clock;
 mod cursor;
 mod edit;
+mod files;
 mod given;
+mod loaded;
 mod observer;
 mod slices;
 mod spans;
@@ -25,6 +27,7 @@ use crate::sieve::Sifted;
 use crate::task::Step;
 pub(crate) use clock::Timed;
 pub(crate) use edit::{given_to_job, given_to_script};
+pub(crate) use files::choose_loaded;
 pub(crate) use observer::Observer;
 pub(crate) use stored::Mark;
 use ties::Edges;
@@ -40,6 +43,10 @@ pub(crate) struct Reading<'a> {
     /// The next one already, where the clock gives the marks.
     mark: Mark,
     marks: Marks,
+    /// As in [`Plan`].
+    replaced: Vec<String>,
+    /// No file is due, so there is nothing to describe.
+    pub idle: bool,
 }
 
 /// One read of the source.
@@ -60,7 +67,9 @@ pub(crate) struct Plan {
     pub keys: Option<Part>,
     /// A column, and the range of it that the parts cover.
     pub range: Option<(String, Range)>,
-    /// The target may have rows of that range, which have to go.
+    /// The changed files whose rows the target has.
+    pub replaced: Vec<String>,
+    /// The target may have rows of that range or those files, which have to go.
     pub redoes: bool,
     pub from_start: bool,
     /// Of the cursor's values.
@@ -101,7 +110,8 @@ impl<'a> Reading<'a> {
     ) -> Result<Self> {
         let (previous, restarts) = (previous(job, link, found.mark.as_deref()), pass.restarts());
         let from_start = restarts || matches!(previous, Ok(None));
-        let previous = if restarts { previous.ok().flatten().map(Mark::restarted) } else { previous? };
+        let previous = if restarts { previous.ok().flatten() } else { previous? };
+        let previous = if restarts && job.from.new_files.is_none() { previous.map(Mark::restarted) } else { previous };
         let mut mark =
             previous.unwrap_or_else(|| Mark::new(stored::fingerprint(job, &link.link.identity()), Literal::Null));
         let mut marks = sample_marks(job, link, found.typed);
@@ -117,7 +127,18 @@ impl<'a> Reading<'a> {
             (marks, mark) = timed.marks(&mut observer, mark, &|marks| from.selection(marks).map(Some)).await?;
             pass.course.stop_at(mark.horizon());
         }
-        Ok(Self { job, link, from_start, mark, marks })
+        let Some(settings) = job.from.new_files else {
+            return Ok(Self { job, link, from_start, mark, marks, replaced: Vec::new(), idle: false });
+        };
+        let files::Choice { any, replaced, next } =
+            files::choose((job, settings), mark, restarts, found, source, &mut pass.course.files, &pass.notes).await?;
+        // The source is just the chosen files, and is read whole.
+        Ok(Self { job, link, from_start: true, mark: next, marks, replaced, idle: !any })
+    }
+
+    /// Of a pass that reads nothing.
+    pub fn idle_plan(self) -> Plan {
+        Plan { next: Some(self.mark), ..Plan::default() }
     }
 
     pub fn marks(&self) -> &Marks {
@@ -134,7 +155,7 @@ impl<'a> Reading<'a> {
         pass: &mut Pass<'_>,
     ) -> Result<Plan> {
         let (described, notes) = (self.job.from.selection(&self.marks)?, &pass.notes);
-        let Self { job, link, from_start, mark, marks } = self;
+        let Self { job, link, from_start, mark, marks, replaced, .. } = self;
         if let Some(window) = &job.common.window {
             let slices = slices::Slices { job, window, shape, columns };
             let plan = slices.plan(&mut observe(job, link, source, notes)?, &mut pass.course, mark).await?;
@@ -155,6 +176,8 @@ impl<'a> Reading<'a> {
             return Ok(Plan {
                 parts: vec![part(marks)?],
                 keys,
+                redoes: !replaced.is_empty(),
+                replaced,
                 from_start,
                 next: job.has_mark().then_some(mark),
                 ..Plan::default()

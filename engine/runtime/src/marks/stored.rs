@@ -4,6 +4,7 @@ use engine_contract::{Error, ErrorKind, Literal, Result, names};
 use engine_manifest::{Job, Origin};
 use serde::{Deserialize, Serialize};
 
+use super::loaded::Loaded;
 use super::spans::Spans;
 
 const FORMAT: u64 = 1;
@@ -28,6 +29,8 @@ pub(crate) struct Mark {
     /// Windows that are due although the target has rows of them.
     #[serde(default, skip_serializing_if = "Spans::is_empty")]
     pub(super) redo: Spans,
+    #[serde(default, skip_serializing_if = "Loaded::is_empty")]
+    pub(super) files: Loaded,
 }
 
 /// A mark that becomes safe once these transactions have ended, and the link's `safety_lag` has passed.
@@ -57,8 +60,18 @@ pub(super) struct Ties {
 
 impl Mark {
     pub fn new(fingerprint: String, last_run: Literal) -> Self {
-        let (pending, done, redo) = Default::default();
-        Self { format: FORMAT, shown: last_run.to_string(), last_run, fingerprint, ties: None, pending, done, redo }
+        let (pending, done, redo, files) = Default::default();
+        Self {
+            format: FORMAT,
+            shown: last_run.to_string(),
+            last_run,
+            fingerprint,
+            ties: None,
+            pending,
+            done,
+            redo,
+            files,
+        }
     }
 
     /// The mark that follows this one.

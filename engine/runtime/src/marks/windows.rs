@@ -8,6 +8,7 @@ use engine_contract::{Error, Literal, Result, Selection};
 use engine_manifest::{Common, Marks, OpenLink, Role, Window, WindowMarks};
 use serde::Serialize;
 
+use super::files::Turns;
 use super::observer::{Observer, in_sql};
 use super::spans::Spans;
 use super::stored::Mark;
@@ -17,7 +18,7 @@ const RUNS: i64 = 8;
 /// Of windows that each need a query of their own.
 const LONGEST_RUN: i64 = 500;
 
-/// How far a job has come through its windows in this run.
+/// How far a job has come through its windows or its files in this run.
 #[derive(Default)]
 pub(crate) struct Course {
     /// The instant up to which the parents' windows are done, and afterwards the job's own.
@@ -32,6 +33,7 @@ pub(crate) struct Course {
     current: Option<Current>,
     /// As the last pass found them.
     pub due: Option<DueWindows>,
+    pub files: Turns,
 }
 
 #[derive(Debug, Clone, Default, Serialize)]
@@ -81,7 +83,7 @@ impl Course {
     }
 
     pub fn has_more(&self) -> bool {
-        self.current.as_ref().is_some_and(|current| current.more)
+        self.files.more || self.current.as_ref().is_some_and(|current| current.more)
     }
 
     /// After a publish. Returns how many windows it held.

@@ -11,7 +11,7 @@ mod survey;
 mod write;
 
 use engine_contract::file_options::CsvOptions;
-use engine_contract::{Column, Error, Notes, Result, Token, Type};
+use engine_contract::{Column, Notes, Result, Token, Type};
 use serde::{Deserialize, Serialize};
 
 use super::columns::match_set;
@@ -56,16 +56,12 @@ impl Input {
 
 /// The columns of a set of files, and those of the files that have any content.
 pub async fn describe(files: Vec<(Stored, Codec)>, typed: bool, notes: &Notes) -> Result<(Vec<Column>, Vec<Input>)> {
-    let shown = files.first().map(|(file, _)| file.path.display().to_string()).unwrap_or_default();
     let sniff_notes = notes.clone();
     let mut inputs: Vec<Input> = blocking(move || {
         files.into_iter().filter_map(|(file, codec)| header::sniff(file, &codec, &sniff_notes).transpose()).collect()
     })
     .await?;
-    let Some(first) = inputs.first().cloned() else {
-        return Err(Error::new(format!("`{shown}` is empty, so it has no columns"))
-            .help("a file with no rows still needs its header; check `csv.skip_rows` too"));
-    };
+    let Some(first) = inputs.first().cloned() else { return Ok(Default::default()) };
     let mut evidence = vec![Evidence::default(); first.names.len()];
     for input in &mut inputs {
         let positions = match_set(&input.body.file, &input.names(), &first.names())?;

@@ -2,7 +2,7 @@
 
 use engine_contract::sorter::no_scratch;
 use engine_contract::value::calendar::DAY;
-use engine_contract::{Error, Layout, Mode, Notes, Result, Sealed};
+use engine_contract::{Error, ErrorKind, Layout, Mode, Notes, Result, Sealed};
 
 use super::entry::{Entry, NEVER, NEW, Side, Spot, Verdict, tombstone};
 use super::scan::Old;
@@ -90,7 +90,7 @@ impl Judge<'_> {
                 Err(match load.cursor {
                     Some(_) => Error::new(format!("two different rows have the same key and the same cursor: {key}"))
                         .help("add columns to `to.key`"),
-                    None => Error::new(format!("two rows have the same key: {key}"))
+                    None => Error::of(ErrorKind::RepeatedKey, format!("two rows have the same key: {key}"))
                         .help("set `from.cursor` to a column that is loaded, so that the latest wins, or add columns to `to.key`"),
                 })
             }

@@ -56,8 +56,8 @@ impl Old {
     }
 }
 
-fn region_columns(Region { scope, range }: &Region) -> impl Iterator<Item = usize> {
-    scope.iter().map(|(at, _)| *at).chain(range.iter().map(|(at, _)| *at))
+fn region_columns(Region { scope, range, among }: &Region) -> impl Iterator<Item = usize> {
+    scope.iter().map(|(at, _)| *at).chain(range.iter().map(|(at, _)| *at)).chain(among.iter().map(|(at, _)| *at))
 }
 
 fn owns<'a>(load: &Load, cell: impl Fn(usize) -> Value<'a>) -> Result<bool> {
@@ -68,6 +68,11 @@ fn owns<'a>(load: &Load, cell: impl Fn(usize) -> Value<'a>) -> Result<bool> {
         if !is(*at, Compare::Equal, value)? {
             return Ok(false);
         }
+    }
+    if let Some((at, texts)) = &load.region.among
+        && !texts.iter().any(|text| cell(*at) == Value::Text(text))
+    {
+        return Ok(false);
     }
     Ok(match &load.region.range {
         None => true,

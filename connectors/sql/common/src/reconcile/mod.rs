@@ -125,6 +125,7 @@ impl Reconcile<'_> {
     pub async fn run(&self, desk: &mut dyn Desk) -> Result<Sealed> {
         let Load { key, region, history, deletes, .. } = self.load;
         let placed = region.scope.iter().map(|(at, _)| *at).chain(region.range.iter().map(|(at, _)| *at));
+        let placed = placed.chain(region.among.iter().map(|(at, _)| *at));
         let stamps = history.iter().flat_map(|history| [history.from, history.to]);
         let mut needed =
             placed.chain(stamps).chain(deletes.iter().filter_map(|deletes| deletes.soft)).chain(key.iter().copied());

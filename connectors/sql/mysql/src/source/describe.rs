@@ -44,7 +44,7 @@ pub async fn table(reading: &mut Reading, table: &TableName) -> Result<Shape> {
     // A system-versioned table's key ends in a column that is not shown.
     key.retain(|part| part != "row_end" || columns.iter().any(|column| column.name == *part));
     let [bytes, rows] = [0, 1].map(|at| size.first().and_then(|size| size.text(at).parse().ok()));
-    Ok(Shape { columns, hides_columns, key, reused_id: None, bytes, rows })
+    Ok(Shape { columns, hides_columns, key, bytes, rows, ..Shape::default() })
 }
 
 pub async fn query(

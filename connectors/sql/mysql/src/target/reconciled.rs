@@ -134,6 +134,10 @@ impl Dialect for MySqlGrammar {
         name(text)
     }
 
+    fn exact(&self, text: &str) -> String {
+        self.dialect.exact(text)
+    }
+
     fn text_as_time(&self, column: &str) -> String {
         self.dialect.text_as_time(column)
     }

@@ -98,7 +98,7 @@ impl Errand for Verifier {
                 Error::new(format!("the target {} does not exist", inspected.found.address)).help("run `engine apply`")
             );
         }
-        let mut sides = Sides::open(pass, job, &claim, inspected.found).await?;
+        let Some(mut sides) = Sides::open(pass, job, &claim, inspected.found).await? else { return Ok(()) };
         let keys = self.count(pass, job, &mut sides, out).await?;
         if !keys.is_empty() {
             out.differences.extend(name(pass, &mut sides, keys).await?);

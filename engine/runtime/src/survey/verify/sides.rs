@@ -11,7 +11,7 @@ use engine_manifest::Job;
 
 use super::digest::{Digester, Form};
 use super::ledger::Rules;
-use crate::columns::{Columns, Origin};
+use crate::columns::{Columns, Origin, made};
 use crate::design::{self, BYTES_A_SPLIT, Design, MOST_CHOSEN_SPLITS};
 use crate::executor::Executor;
 use crate::job::Pass;
@@ -132,11 +132,16 @@ fn bounded_cursor(columns: &Columns, stored: &[Option<Column>]) -> Option<usize>
 }
 
 impl Sides {
-    pub async fn open(pass: &Pass<'_>, job: &Job, claim: &Claim, found: Found) -> Result<Self> {
+    /// `None` if the job's files have all gone.
+    pub async fn open(pass: &Pass<'_>, job: &Job, claim: &Claim, found: Found) -> Result<Option<Self>> {
         let (project, notes) = (&pass.run.project, &pass.notes);
         let (from, to) = (&project.links[&job.from.link], &project.links[&job.to.link]);
         let mark = marks::previous(job, from, found.mark.as_deref())?;
         let mut source = from.link.source(notes.clone()).await?;
+        let present = marks::choose_loaded(job, mark.as_ref(), source.as_mut(), notes).await?;
+        if !present.any {
+            return Ok(None);
+        }
         let (shape, columns, _) =
             design::describe(pass, job, &found, source.as_mut(), &sample_marks(job, from, found.typed)).await?;
         let whole = Whole::new(job, from, source.as_mut(), (&shape, &columns), mark.as_ref(), notes).await?;
@@ -171,7 +176,8 @@ impl Sides {
             } else {
                 names::position(&column.name, held.columns.iter().map(|held| held.name.as_str()))
             };
-            held.columns.get(at?).cloned()
+            let unseen = held.sparse.then(|| made(&column.name, Type::TEXT, true));
+            at.and_then(|at| held.columns.get(at).cloned()).or(unseen)
         }));
         selection.bounds = owned(&columns, &whole, &stored);
 
@@ -229,6 +235,7 @@ impl Sides {
         let reasons = [
             (job.to.mode == Mode::Update, "`update` owns no rows"),
             (columns.key.iter().any(is_of_run), "each run adds rows under a key of its own"),
+            (!present.all, "they may come from files that are gone or ignored"),
             (is_shared, "another job writes the target too"),
             (
                 job.from.start.is_some()
@@ -242,7 +249,7 @@ impl Sides {
         let step = Step { read: Read { selection, split: None, layout: layout.clone() }, sieve: None, recipe: None };
         let is_plain =
             chosen.iter().all(|at| matches!(columns.origins[*at], Origin::Source)) && whole.ranges.is_empty();
-        Ok(Self {
+        Ok(Some(Self {
             native_row: from.kind.native_row.filter(|_| native && is_plain),
             pending: whole.pending.steps(&mapping, &Literal::Null)?,
             source: Stream {
@@ -255,7 +262,7 @@ impl Sides {
             target: Stream { job: reversed, source: target, bytes: held.bytes.unwrap_or(0), layout, steps: vec![step] },
             rules: Rules {
                 keyed: !key.is_empty(),
-                latest_wins: latest_wins && cursor.is_some(),
+                latest_wins: latest_wins && (cursor.is_some() || job.from.new_files.is_some()),
                 keeps_versions: is_log && cursor.is_some(),
             },
             digester: Arc::new(digester),
@@ -264,6 +271,6 @@ impl Sides {
                 .map(|at| columns.incoming[at].name.clone())
                 .collect(),
             not_its_own: reasons.into_iter().find(|(applies, _)| *applies).map(|(_, reason)| reason),
-        })
+        }))
     }
 }
