@@ -30,7 +30,7 @@ use target::{FileTarget, Hold, Look, PartLoader, Place};
 
 static KIND: Kind = Kind {
     name: "file",
-    schemes: &["file"],
+    schemes: &["file", "s3", "s3a", "hdfs", "sftp", "ftp", "ftps"],
     addressing: Addressing::Paths,
     modes: &Mode::ALL,
     oddities: Oddities { nul_bytes: true, zero_dates: false, not_finite: true, mixed_types: false },

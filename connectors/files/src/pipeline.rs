@@ -55,5 +55,7 @@ pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send
 }
 
 fn joined<T>(outcome: Result<Result<T>, tokio::task::JoinError>) -> Result<T> {
-    outcome.map_err(|error| error.try_into_panic().map_or_else(|_| Error::new("the run was cancelled"), Error::from))?
+    outcome
+        .map_err(|error| error.try_into_panic().map_or_else(|_| Error::new("the run was cancelled"), Error::from))?
+        .map_err(crate::store::net::recognise)
 }

@@ -1,10 +1,12 @@
 //! The log on a real disk, stopped at the steps that no fault point reaches.
 
+use std::fs;
+
 use super::*;
 
 fn log() -> (tempfile::TempDir, Log) {
     let root = tempfile::tempdir().unwrap();
-    let log = Log::open(&Store, &root.path().join("out")).unwrap();
+    let log = Log::open(&Store::Local, &root.path().join("out")).unwrap();
     (root, log)
 }
 
@@ -49,7 +51,7 @@ fn the_next_claim_finishes_a_commit_and_its_stalled_owner_undoes_nothing() {
     stalled.finish(&moves).unwrap();
     stalled.sweep().unwrap();
     assert_eq!(visible(&log), ["6a.csv", "6b.csv"]);
-    assert_eq!(log.names().unwrap(), ["000000000007.entry"]);
+    assert_eq!(Vec::from_iter(log.listing().unwrap().1.into_keys()), ["000000000007.entry"]);
 }
 
 #[test]
@@ -90,7 +92,7 @@ fn a_half_made_move_is_not_read_and_is_finished() {
     fs::remove_file(log.destination.join("1a.csv")).unwrap();
 
     for path in ["out", "*/*.csv"] {
-        let error = Store.find(root.path(), path, None, &Default::default()).unwrap_err();
+        let error = Store::Local.find(root.path(), path, None, &Default::default()).unwrap_err();
         assert!(error.to_string().contains("unfinished"), "{error}");
     }
     log.claim("next").unwrap();

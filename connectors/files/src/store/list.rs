@@ -1,120 +1,175 @@
 //! Finds the files that a path names: one file, a folder or a glob.
 
-use std::collections::BTreeSet;
-use std::ffi::OsStr;
-use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::{OsStr, OsString};
+use std::path::{Component, Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use engine_contract::file_options::Format;
 use engine_contract::{Error, Notes, Result};
 use glob::Pattern;
 
-use super::local::names;
+use super::backend::{Node, Shape, in_parallel};
+use super::tree::{Tree, is_hidden};
 use super::{MOVING, Store, Stored, failed};
 use crate::spec::Extension;
 
-/// How often, and how far apart, a listing is tried while its files are changing.
-const TRIES: u32 = 40;
+/// How often at least, how long and how far apart a listing is tried while its files are changing.
+const TRIES: u32 = 3;
+const PATIENCE: Duration = Duration::from_secs(2);
 const PAUSE: Duration = Duration::from_millis(50);
 
-/// Hidden files, and by Hadoop's convention `_SUCCESS`, `_temporary` and `_engine`, but not the partition `_id=7`.
-fn is_hidden(name: &OsStr) -> bool {
-    let name = name.as_encoded_bytes();
-    name.starts_with(b".") || (name.starts_with(b"_") && !name.contains(&b'='))
-}
+type Found = Vec<(PathBuf, Node)>;
 
-pub fn visible(folder: &Path, subfolders: bool) -> Result<Vec<Stored>> {
-    let mut files = Vec::new();
-    for name in names(folder).map_err(failed("list", folder))?.into_iter().filter(|name| !is_hidden(name)) {
-        let path = folder.join(name);
-        if subfolders && path.is_dir() && !path.is_symlink() {
-            files.append(&mut visible(&path, true)?);
-        } else {
-            files.extend(Store.file(&path)?);
+pub fn visible(store: &Store, top: &Path, subfolders: bool) -> Result<Vec<Stored>> {
+    let (mut tree, mut folders, mut files) = (Tree::new(store.backend()), vec![top.to_owned()], Vec::new());
+    if subfolders {
+        tree.fetch_below(top)?;
+    }
+    while let Some(folder) = folders.pop() {
+        for (name, node) in tree.children(&folder)?.into_iter().filter(|(name, _)| !is_hidden(name)) {
+            match node.shape {
+                Shape::Folder if subfolders && !node.link => folders.push(folder.join(name)),
+                Shape::File => files.push(Stored::new(store, folder.join(name), node)),
+                _ => {}
+            }
         }
     }
+    files.sort_by(|one, other| one.path.cmp(&other.path));
     Ok(files)
 }
 
 /// The files of one moment, sorted by name.
-pub fn find(root: &Path, path: &str, format: Option<Format>, notes: &Notes) -> Result<Vec<Stored>> {
-    let whole = root.join(path);
-    let list = || Listing { format, notes, files: BTreeSet::new() }.run(root, path);
-    let mut problem = Error::new(format!("the files of `{}` keep changing", whole.display()))
-        .help("run the job again once they are complete");
-    for _ in 0..TRIES {
+pub fn find(store: &Store, root: &Path, path: &str, format: Option<Format>, notes: &Notes) -> Result<Vec<Stored>> {
+    let list = || {
+        let tree = Tree::new(store.backend());
+        let mut listing = Listing { store, tree, format, notes, files: BTreeMap::new(), moving: None };
+        listing.run(root, path).map(|()| (listing.files, listing.moving))
+    };
+    let stored = |(path, node): (PathBuf, Node)| match node.shape {
+        Shape::Missing => Err(Error::new(format!("cannot read `{}`: it leads to no file", path.display()))),
+        _ => Ok(Stored::new(store, path, node)),
+    };
+    let (start, mut tries, mut before) = (Instant::now(), 0, list()?);
+    loop {
         // A listing takes time, so it counts only if a second one agrees and neither met a publish under way.
-        let first = list()?;
-        if let Some(folder) = first.iter().find(|file| file.ends_with(MOVING)).and_then(|marker| marker.parent()) {
-            problem = Error::new(format!("a publish into `{}` is unfinished", folder.display()))
-                .help("run the job that writes the folder again; it finishes the publish first");
-        } else {
-            let at = |file: &PathBuf| Ok(Stored::described(file, &file.metadata().map_err(failed("read", file))?));
-            let stored: Result<Vec<_>> = first.iter().map(at).collect();
-            if list()? == first {
-                return stored;
-            }
+        let (files, moving) = list()?;
+        if before.1.is_none() && moving.is_none() && files.keys().eq(before.0.keys()) {
+            return files.into_iter().map(stored).collect();
+        }
+        (tries, before) = (tries + 1, (files, moving));
+        if tries >= TRIES && start.elapsed() > PATIENCE {
+            break;
         }
         std::thread::sleep(PAUSE);
     }
-    Err(problem)
+    Err(match before.1 {
+        Some(folder) => Error::new(format!("a publish into `{}` is unfinished", folder.display()))
+            .help("run the job that writes the folder again; it finishes the publish first"),
+        None => Error::new(format!("the files of `{}` keep changing", root.join(path).display()))
+            .help("run the job again once they are complete"),
+    })
 }
 
 struct Listing<'a> {
+    store: &'a Store,
+    tree: Tree<'a>,
     format: Option<Format>,
     notes: &'a Notes,
-    files: BTreeSet<PathBuf>,
+    files: BTreeMap<PathBuf, Node>,
+    /// A folder that was searched, and holds an unfinished publish.
+    moving: Option<PathBuf>,
 }
 
 impl Listing<'_> {
-    /// The data files, and the marker of each unfinished publish in a folder that was searched.
-    fn run(mut self, root: &Path, path: &str) -> Result<BTreeSet<PathBuf>> {
+    fn run(&mut self, root: &Path, path: &str) -> Result<()> {
         let literal = root.join(path);
-        if literal.exists() {
-            self.add(literal)?;
-            return Ok(self.files);
-        }
-        let pattern = Path::new(&Pattern::escape(&root.to_string_lossy())).join(path);
-        let matches = glob::glob(&pattern.to_string_lossy()).map_err(|error| {
-            Error::new(format!("no file is named `{}`, and that is not a glob: {}", literal.display(), error.msg))
-        })?;
-        let markers = glob::glob(&pattern.with_file_name(MOVING).to_string_lossy());
-        self.files.extend(markers.into_iter().flatten().flatten().filter(|marker| marker.is_file()));
-        let spelled = Path::new(path).iter().filter(|part| is_hidden(part));
-        let spelled: Vec<_> = spelled.filter_map(|part| Pattern::new(part.to_str()?).ok()).collect();
-        let shown = |name: &OsStr| !is_hidden(name) || spelled.iter().any(|part| part.matches_path(name.as_ref()));
-        for found in matches {
-            let found = found.map_err(|error| Error::new(format!("cannot list files: {error}")))?;
-            if found.strip_prefix(root).unwrap_or(&found).iter().all(shown) {
-                self.add(found)?;
-            } else if !found.iter().any(|name| name == "_engine") {
-                self.report_hidden(&found);
+        let found = match self.store.stat(&literal)? {
+            Some(node) => vec![(literal.clone(), node)],
+            None => self.expand(root, path)?,
+        };
+        found.into_iter().try_for_each(|(path, node)| self.add(path, node))?;
+        // The marker of a partition stands in its table's folder.
+        let is_partition =
+            |folder: &&Path| folder.file_name().is_some_and(|name| name.as_encoded_bytes().contains(&b'='));
+        let tables = literal.ancestors().filter(is_partition).filter_map(Path::parent);
+        for table in tables.filter(|table| !is_partition(table) && !table.to_string_lossy().contains(['*', '?'])) {
+            if self.store.backend().is_moving(table).map_err(failed("read", table))? {
+                self.moving = Some(table.into());
             }
         }
-        Ok(self.files)
+        Ok(())
     }
 
-    fn add(&mut self, path: PathBuf) -> Result<()> {
-        if !path.is_dir() {
-            if path.exists() && !path.is_file() {
-                return Err(Error::new(format!("`{}` is not a regular file", path.display()))
-                    .help("save the data to a file first: the engine reads its input more than once"));
+    fn children(&mut self, folder: &Path) -> Result<Vec<(OsString, Node)>> {
+        let children = self.tree.children(folder)?;
+        if children.iter().any(|(name, _)| name.as_encoded_bytes().starts_with(MOVING.as_bytes())) {
+            self.moving = Some(folder.into());
+        }
+        Ok(children)
+    }
+
+    /// What a glob matches. A hidden name matches only a part that is spelled as hidden.
+    fn expand(&mut self, root: &Path, glob: &str) -> Result<Found> {
+        let parts: Vec<&OsStr> =
+            Path::new(glob).components().filter(|part| *part != Component::CurDir).map(Component::as_os_str).collect();
+        let patterns = parts.iter().map(|part| Pattern::new(&part.to_string_lossy())).collect::<Result<Vec<_>, _>>();
+        let patterns = patterns.map_err(|error| {
+            let literal = root.join(glob);
+            Error::new(format!("no file is named `{}`, and that is not a glob: {}", literal.display(), error.msg))
+        })?;
+        let mut found = vec![(root.to_owned(), Node::folder())];
+        for (index, (part, pattern)) in parts.iter().zip(patterns).enumerate() {
+            let last = index + 1 == parts.len();
+            let folders: Vec<PathBuf> =
+                found.drain(..).filter(|(_, node)| node.is_folder()).map(|(path, _)| path).collect();
+            if *part == "**" {
+                for folder in &folders {
+                    self.walk_from(folder, &mut found, &mut Vec::new(), false)?;
+                }
+            } else if pattern.as_str().contains(['*', '?', '[']) {
+                self.tree.fetch(&folders)?;
+                for folder in &folders {
+                    let children = self.children(folder)?.into_iter();
+                    for (name, node) in children.filter(|(name, _)| pattern.matches(&name.to_string_lossy())) {
+                        if !is_hidden(&name) || is_hidden(part) {
+                            found.push((folder.join(name), node));
+                        } else if last {
+                            self.report_hidden(&folder.join(name));
+                        }
+                    }
+                }
+            } else {
+                let paths: Vec<PathBuf> = folders.iter().map(|folder| folder.join(part)).collect();
+                let store = self.store;
+                let nodes = in_parallel(store.backend().width(), &paths, |path| store.stat(path))?;
+                found.extend(paths.into_iter().zip(nodes).filter_map(|(path, node)| Some((path, node?))));
             }
-            self.files.insert(path);
+        }
+        Ok(found)
+    }
+
+    fn add(&mut self, path: PathBuf, node: Node) -> Result<()> {
+        if node.shape == Shape::Special {
+            return Err(Error::new(format!("`{}` is not a regular file", path.display()))
+                .help("save the data to a file first: the engine reads its input more than once"));
+        }
+        if !node.is_folder() {
+            self.files.insert(path, node);
             return Ok(());
         }
         let mut all = Vec::new();
-        self.walk(&path, &mut BTreeSet::new(), &mut all)?;
-        let named = |file: &PathBuf| match (self.format, Extension::of(file).format) {
+        self.walk_from(&path, &mut Vec::new(), &mut all, true)?;
+        let named = |(file, _): &(PathBuf, Node)| match (self.format, Extension::of(file).format) {
             (Some(wanted), Some(format)) => wanted == format,
             (Some(_), None) => file.extension().is_none(),
             (None, format) => format.is_some(),
         };
-        let (mut data, mut others): (Vec<_>, Vec<_>) = all.into_iter().partition(named);
+        let (mut data, mut others): (Found, Found) = all.into_iter().partition(named);
         if data.is_empty() {
-            (data, others) = others.into_iter().partition(|file| Extension::of(file).format.is_none());
+            (data, others) = others.into_iter().partition(|(file, _)| Extension::of(file).format.is_none());
         }
-        if let Some(other) = others.first() {
+        if let Some((other, _)) = others.first() {
             let (count, other) = (others.len(), other.display());
             self.notes.warn(format!("passed over {count} file(s) with another extension, such as `{other}`"));
         }
@@ -122,22 +177,30 @@ impl Listing<'_> {
         Ok(())
     }
 
-    fn walk(&mut self, folder: &Path, seen: &mut BTreeSet<PathBuf>, files: &mut Vec<PathBuf>) -> Result<()> {
-        // A symbolic link may lead to a folder a second time.
-        if !seen.insert(folder.canonicalize().map_err(failed("list", folder))?) {
-            return Ok(());
-        }
-        for name in names(folder).map_err(failed("list", folder))? {
-            let path = folder.join(&name);
-            if name == MOVING {
-                self.files.insert(path);
-            } else if is_hidden(&name) {
-                self.report_hidden(&path);
-            } else if path.is_dir() {
-                self.walk(&path, seen, files)?;
-            } else if path.is_file() || !path.exists() {
-                files.push(path);
+    /// Gathers `top`, and the folders and files below it that are not hidden.
+    fn walk_from(&mut self, top: &Path, folders: &mut Found, files: &mut Found, report: bool) -> Result<()> {
+        self.tree.fetch_below(top)?;
+        let (backend, mut seen) = (self.store.backend(), BTreeSet::new());
+        // Each with its real name where that is known, since a symbolic link may lead to a folder a second time.
+        let mut waiting: Vec<(PathBuf, Option<PathBuf>)> = vec![(top.into(), None)];
+        while let Some((folder, real)) = waiting.pop() {
+            let real = real.map_or_else(|| backend.canonical(&folder), Ok).map_err(failed("list", &folder))?;
+            if !seen.insert(real.clone()) {
+                continue;
             }
+            let depth = waiting.len();
+            for (name, node) in self.children(&folder)? {
+                let path = folder.join(&name);
+                match node.shape {
+                    _ if is_hidden(&name) && report => self.report_hidden(&path),
+                    _ if is_hidden(&name) => {}
+                    Shape::Folder => waiting.push((path, (!node.link).then(|| real.join(name)))),
+                    Shape::File | Shape::Missing => files.push((path, node)),
+                    Shape::Special => {}
+                }
+            }
+            waiting[depth..].reverse();
+            folders.push((folder, Node::folder()));
         }
         Ok(())
     }

@@ -13,6 +13,11 @@ pub trait Upload: Write + Send {
     fn finish(self: Box<Self>) -> io::Result<String>;
 }
 
+/// What [`Upload::finish`] returns for a file that lies in a stage.
+pub fn name(path: &std::path::Path) -> String {
+    path.file_name().unwrap_or_default().to_string_lossy().into()
+}
+
 pub struct Output {
     upload: Box<dyn Upload>,
     head: Vec<u8>,
@@ -20,8 +25,8 @@ pub struct Output {
 }
 
 impl Output {
-    pub fn new(upload: impl Upload + 'static) -> Self {
-        Self { upload: Box::new(upload), head: Vec::new(), written: Arc::default() }
+    pub fn new(upload: Box<dyn Upload>) -> Self {
+        Self { upload, head: Vec::new(), written: Arc::default() }
     }
 
     /// Counts its bytes, also after a format's writer has taken it.

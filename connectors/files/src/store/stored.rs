@@ -1,18 +1,21 @@
 //! One version of a file, and reading it as it was when it was listed.
 
-use std::fs::{File, Metadata};
+use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
-use std::os::unix::fs::{FileExt, MetadataExt};
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
 
 use bytes::Bytes;
 use engine_contract::{Error, Result};
 use serde::{Deserialize, Serialize};
 
-use super::{failed, if_present};
+use super::ahead::Ahead;
+use super::backend::{Node, Shape};
+use super::net::locked;
+use super::{Store, failed, if_present, local};
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Stored {
     /// As messages show it: on a remote store, a URL without credentials.
     pub path: PathBuf,
@@ -21,31 +24,60 @@ pub struct Stored {
     pub modified: i64,
     /// What else the store knows that changes with the file.
     pub version: String,
+    #[serde(skip, default = "Store::bound")]
+    store: Store,
 }
 
+impl PartialEq for Stored {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.path, self.bytes, self.modified, &self.version)
+            == (&other.path, other.bytes, other.modified, &other.version)
+    }
+}
+
+impl Eq for Stored {}
+
 impl Stored {
-    pub(super) fn described(path: &Path, metadata: &Metadata) -> Self {
-        let modified = metadata.mtime().saturating_mul(1_000_000) + metadata.mtime_nsec() / 1000;
-        let version = format!("{}.{}", metadata.ino(), metadata.mtime_nsec());
-        Self { path: path.into(), bytes: metadata.len(), modified, version }
+    pub(super) fn new(store: &Store, path: PathBuf, node: Node) -> Self {
+        Self { path, bytes: node.bytes, modified: node.modified, version: node.version, store: store.clone() }
     }
 
+    /// A remote file is not touched before its first read.
     pub fn open(&self) -> Result<Opened> {
-        let file = if_present(File::open(&self.path)).map_err(failed("read", &self.path))?;
-        let file = file.ok_or_else(|| self.changed())?;
-        let metadata = file.metadata().map_err(failed("read", &self.path))?;
-        if Self::described(&self.path, &metadata) != *self {
-            return Err(self.changed());
-        }
-        Ok(Opened { file: file.into(), at: 0, bytes: self.bytes })
+        let content = if let Store::Local = self.store {
+            let file = if_present(File::open(&self.path)).map_err(failed("read", &self.path))?;
+            let file = file.ok_or_else(|| self.changed())?;
+            self.expect(Some(local::node(&file.metadata().map_err(failed("read", &self.path))?)))?;
+            Content::Local(file)
+        } else {
+            let file = self.clone();
+            Content::Remote(Mutex::new(Ahead::new(self.bytes, move || {
+                let backend = file.store.backend();
+                // Each request to S3 names the version that it wants.
+                if !matches!(file.store, Store::S3(_)) {
+                    file.expect(backend.stat(&file.path)?).map_err(io::Error::other)?;
+                }
+                backend.open(&file)
+            })))
+        };
+        Ok(Opened { content: content.into(), at: 0, bytes: self.bytes })
     }
 
     pub fn check_unchanged(&self) -> Result<()> {
-        self.open().map(drop)
+        self.expect(self.store.stat(&self.path)?)
+    }
+
+    fn expect(&self, found: Option<Node>) -> Result<()> {
+        let found = found.filter(|node| node.shape == Shape::File);
+        let same = found.is_some_and(|node| Self::new(&self.store, self.path.clone(), node) == *self);
+        if same { Ok(()) } else { Err(self.changed()) }
     }
 
     /// A fingerprint of its content, which a new time stamp does not change.
     pub fn digest(&self) -> Result<String> {
+        if matches!(self.store, Store::S3(_)) && !self.version.is_empty() {
+            return Ok(self.version.clone());
+        }
         let (mut file, mut hash, mut buffer) = (self.open()?, xxhash_rust::xxh3::Xxh3::new(), vec![0; 1 << 18]);
         while let length @ 1.. = file.read(&mut buffer).map_err(failed("read", &self.path))? {
             hash.update(&buffer[..length]);
@@ -59,10 +91,15 @@ impl Stored {
     }
 }
 
+enum Content {
+    Local(File),
+    Remote(Mutex<Ahead>),
+}
+
 /// Its calls may wait. A clone has a position of its own.
 #[derive(Clone)]
 pub struct Opened {
-    file: Arc<File>,
+    content: Arc<Content>,
     at: u64,
     bytes: u64,
 }
@@ -82,13 +119,18 @@ impl Opened {
             return Err(io::ErrorKind::UnexpectedEof.into());
         }
         let mut bytes = vec![0; length];
-        self.file.read_exact_at(&mut bytes, start).map(|()| bytes.into())
+        self.from(start).read_exact(&mut bytes).map(|()| bytes.into())
     }
 }
 
 impl Read for Opened {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.file.read_at(buffer, self.at).inspect(|read| self.at += *read as u64)
+        let read = match &*self.content {
+            Content::Local(file) => file.read_at(buffer, self.at)?,
+            Content::Remote(ahead) => locked(ahead).read(self.at, buffer.len())?.as_ref().read(buffer)?,
+        };
+        self.at += read as u64;
+        Ok(read)
     }
 }
 
