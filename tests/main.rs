@@ -12,3 +12,4 @@ mod manifests;
 mod mysql;
 mod postgres;
 mod sqlite;
+mod stores;

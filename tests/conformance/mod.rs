@@ -127,4 +127,10 @@ connectors! {
     csv_folder: every CsvFolder,
     parquet_file: every ParquetFile,
     parquet_folder: every ParquetFolder,
+    s3_file: every S3File,
+    s3_folder: every S3Folder,
+    hdfs_folder: every HdfsFolder,
+    sftp_folder: every SftpFolder,
+    ftp_folder: every FtpFolder,
+    ftps_file: every FtpsFile,
 }

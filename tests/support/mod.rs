@@ -7,6 +7,7 @@ mod place;
 mod project;
 mod proxy;
 mod python;
+mod remote;
 mod replica;
 mod spark;
 
@@ -18,6 +19,7 @@ pub use place::{Kind, Place, Rows};
 pub use project::{Outcome, Project, Running};
 pub use proxy::{Cut, Proxy};
 pub use python::python;
+pub use remote::{Remote, Server};
 pub use replica::Replica;
 pub use spark::{hive_port, spark};
 

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
 
-use super::{Db, python};
+use super::{Db, Remote, Server, python};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
@@ -18,18 +18,36 @@ pub enum Kind {
     CsvFolder,
     ParquetFile,
     ParquetFolder,
+    S3File,
+    S3Folder,
+    HdfsFolder,
+    SftpFolder,
+    FtpFolder,
+    FtpsFile,
 }
 
 impl Kind {
     pub const DATABASES: [Self; 4] = [Self::Postgres, Self::Mariadb, Self::Mysql, Self::Sqlite];
     pub const FILES: [Self; 4] = [Self::CsvFile, Self::CsvFolder, Self::ParquetFile, Self::ParquetFolder];
 
-    fn format(self) -> &'static str {
-        if matches!(self, Self::CsvFile | Self::CsvFolder) { "csv" } else { "parquet" }
+    pub fn format(self) -> &'static str {
+        let csv = matches!(self, Self::CsvFile | Self::CsvFolder | Self::S3File | Self::SftpFolder | Self::FtpsFile);
+        if csv { "csv" } else { "parquet" }
     }
 
-    fn is_folder(self) -> bool {
-        matches!(self, Self::CsvFolder | Self::ParquetFolder)
+    pub fn is_folder(self) -> bool {
+        !matches!(self, Self::CsvFile | Self::ParquetFile | Self::S3File | Self::FtpsFile)
+    }
+
+    fn server(self) -> Option<Server> {
+        match self {
+            Self::S3File | Self::S3Folder => Some(Server::S3),
+            Self::HdfsFolder => Some(Server::Hdfs),
+            Self::SftpFolder => Some(Server::Sftp),
+            Self::FtpFolder => Some(Server::Ftp),
+            Self::FtpsFile => Some(Server::Ftps),
+            _ => None,
+        }
     }
 }
 
@@ -72,12 +90,15 @@ impl fmt::Debug for Rows {
 pub enum Place {
     Db(Db),
     Files(Kind, TempDir),
+    Remote(Kind, Remote),
 }
 
 impl Place {
     pub fn new(kind: Kind) -> Self {
         if Kind::DATABASES.contains(&kind) {
             Self::Db(Db::new(kind))
+        } else if let Some(server) = kind.server() {
+            Self::Remote(kind, Remote::new(server))
         } else {
             Self::Files(kind, TempDir::new().unwrap())
         }
@@ -87,6 +108,7 @@ impl Place {
         match self {
             Self::Db(db) => db.url(),
             Self::Files(_, folder) => format!("file://{}", folder.path().display()),
+            Self::Remote(_, remote) => remote.url(),
         }
     }
 
@@ -94,15 +116,21 @@ impl Place {
     pub fn at(&self, name: &str) -> String {
         match self {
             Self::Db(_) => format!("table: {name:?}"),
-            Self::Files(kind, _) if kind.is_folder() => format!("path: {name:?}, format: {}", kind.format()),
-            Self::Files(kind, _) => format!("path: \"{name}.{}\"", kind.format()),
+            Self::Files(kind, _) | Self::Remote(kind, _) if kind.is_folder() => {
+                format!("path: {name:?}, format: {}", kind.format())
+            }
+            Self::Files(kind, _) | Self::Remote(kind, _) => format!("path: \"{name}.{}\"", kind.format()),
         }
     }
 
-    /// The data files of `name`, as another program would find them.
+    /// The data files of `name`, as another program would find them. Remote ones may be copies.
     pub fn files(&self, name: &str) -> Vec<PathBuf> {
-        let Self::Files(kind, folder) = self else { return Vec::new() };
-        let path = folder.path().join(if kind.is_folder() { name.into() } else { format!("{name}.{}", kind.format()) });
+        let (kind, folder) = match self {
+            Self::Db(_) => return Vec::new(),
+            Self::Files(kind, folder) => (kind, folder.path()),
+            Self::Remote(kind, remote) => (kind, remote.fetch(name)),
+        };
+        let path = folder.join(if kind.is_folder() { name.into() } else { format!("{name}.{}", kind.format()) });
         walk(&path)
             .into_iter()
             .filter(|file| file.extension().is_some_and(|extension| extension == kind.format()))
@@ -111,9 +139,9 @@ impl Place {
 
     /// `None` if there is no such table or file.
     pub fn rows(&self, name: &str, columns: &[&str]) -> Option<Rows> {
-        let (kind, folder) = match self {
+        let kind = match self {
             Self::Db(db) => return db.tables().iter().any(|table| table == name).then(|| db.rows(name, columns)),
-            Self::Files(kind, folder) => (kind, folder),
+            Self::Files(kind, _) | Self::Remote(kind, _) => kind,
         };
         let files = Some(self.files(name)).filter(|files| !files.is_empty())?;
         let read = match kind.format() {
@@ -126,7 +154,7 @@ impl Place {
             columns.iter().map(|column| format!("\"{}\"::text", column.replace('"', "\"\""))).collect();
         let query = serde_json::json!(format!("select {} from {read}", cells.join(", ")));
         let code = format!("print(json.dumps(db.execute({query}, [{}]).fetchall()))", serde_json::json!(files));
-        Some(Rows::new(serde_json::from_str(&python(folder.path(), &code)).unwrap()))
+        Some(Rows::new(serde_json::from_str(&python(&std::env::temp_dir(), &code)).unwrap()))
     }
 
     /// Drops the table or deletes the data files, as a user would by hand.
@@ -134,6 +162,7 @@ impl Place {
         match self {
             Self::Db(db) => drop(db.sql(&format!("drop table {}", db.quote(name)))),
             Self::Files(..) => self.files(name).into_iter().for_each(|file| fs::remove_file(file).unwrap()),
+            Self::Remote(_, remote) => self.files(name).iter().for_each(|file| remote.remove(file)),
         }
     }
 
@@ -144,6 +173,7 @@ impl Place {
                 let kept = |table: &String| ["_engine_state", "_engine_runs"].contains(&table.as_str());
                 db.tables().into_iter().filter(|table| table.starts_with("_engine") && !kept(table)).collect()
             }
+            Self::Remote(_, remote) => remote.leftovers(),
             Self::Files(_, folder) => {
                 let large = walk(folder.path()).into_iter().filter(|file| file.metadata().unwrap().len() > 8192);
                 large.map(|file| file.display().to_string()).filter(|file| file.contains("/_engine")).collect()
@@ -152,7 +182,7 @@ impl Place {
     }
 }
 
-fn walk(path: &Path) -> Vec<PathBuf> {
+pub(super) fn walk(path: &Path) -> Vec<PathBuf> {
     match fs::read_dir(path) {
         Ok(entries) => entries.flat_map(|entry| walk(&entry.unwrap().path())).collect(),
         Err(_) => path.exists().then(|| path.to_owned()).into_iter().collect(),

@@ -20,11 +20,18 @@ pub enum Cut {
     BeforeCommit(&'static str),
     /// It reaches the server, and the reply is lost.
     AfterCommit(&'static str),
+    /// The first message with this text, in which `*` stands for anything, never reaches the server.
+    BeforeRequest(&'static str),
+    /// It reaches the server, and the reply is lost.
+    AfterRequest(&'static str),
+    /// It waits for [`Proxy::release`].
+    Hold(&'static str),
 }
 
 #[derive(Default)]
 struct Counters {
     cut: AtomicBool,
+    released: AtomicBool,
     open: AtomicUsize,
     most_open: AtomicUsize,
     turns: AtomicUsize,
@@ -33,6 +40,7 @@ struct Counters {
 pub struct Proxy {
     /// The database's URL through the proxy, without TLS.
     pub url: String,
+    pub port: u16,
     counters: Arc<Counters>,
 }
 
@@ -46,10 +54,16 @@ struct Line {
 
 impl Proxy {
     pub fn new(db: &Db, cut: Cut) -> Self {
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let (port, counters) = (db.port(), Arc::new(Counters::default()));
+        let Self { port, counters, .. } = Self::to(db.port(), cut);
         let plain = if db.kind == Kind::Postgres { "sslmode=disable" } else { "ssl-mode=disabled" };
-        let url = db.url().replace(&format!(":{port}/"), &format!(":{}/", listener.local_addr().unwrap().port()));
+        let url = db.url().replace(&format!(":{}/", db.port()), &format!(":{port}/"));
+        Self { url: format!("{url}?{plain}"), port, counters }
+    }
+
+    /// In front of any server. It has no URL.
+    pub fn to(port: u16, cut: Cut) -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let (own_port, counters) = (listener.local_addr().unwrap().port(), Arc::new(Counters::default()));
         let shared = counters.clone();
         thread::spawn(move || {
             for client in listener.incoming().flatten() {
@@ -69,7 +83,11 @@ impl Proxy {
                 });
             }
         });
-        Self { url: format!("{url}?{plain}"), counters }
+        Self { url: String::new(), port: own_port, counters }
+    }
+
+    pub fn release(&self) {
+        self.counters.released.store(true, SeqCst);
     }
 
     pub fn has_cut(&self) -> bool {
@@ -84,6 +102,11 @@ impl Proxy {
     pub fn round_trips(&self) -> usize {
         self.counters.turns.load(SeqCst)
     }
+}
+
+fn holds(bytes: &[u8], pattern: &str) -> bool {
+    let text = String::from_utf8_lossy(bytes);
+    pattern.split('*').try_fold(&*text, |rest, part| Some(rest.split_once(part)?.1)).is_some()
 }
 
 fn relay(mut from: &TcpStream, mut to: &TcpStream, to_server: bool, cut: Cut, line: &Line, counters: &Counters) {
@@ -114,6 +137,13 @@ fn relay(mut from: &TcpStream, mut to: &TcpStream, to_server: bool, cut: Cut, li
                     if let Cut::BeforeCommit(_) = cut {
                         (bytes, ends) = (&[], true);
                     }
+                }
+            }
+            (Cut::BeforeRequest(text), true) if holds(bytes, text) && first_cut() => (bytes, ends) = (&[], true),
+            (Cut::AfterRequest(text), true) if holds(bytes, text) && first_cut() => line.lose_reply.store(true, SeqCst),
+            (Cut::Hold(text), true) if holds(bytes, text) && first_cut() => {
+                while !counters.released.load(SeqCst) {
+                    thread::sleep(Duration::from_millis(20));
                 }
             }
             _ => {}

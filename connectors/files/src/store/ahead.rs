@@ -153,7 +153,8 @@ mod tests {
                 }
                 assert!(ahead.windows.iter().map(|window| window.bytes.len()).sum::<usize>() <= BUDGET);
             }
-            let (count, bytes) = (locked(&requests).len(), locked(&requests).iter().sum::<usize>());
+            let requests = locked(&requests);
+            let (count, bytes) = (requests.len(), requests.iter().sum::<usize>());
             assert!(
                 count <= most && bytes as u64 <= SIZE * 3 / 2,
                 "{columns} columns: {count} requests, {bytes} bytes"

@@ -33,7 +33,7 @@ fn explain(error: HdfsError) -> io::Error {
             // A Java stack trace follows.
             let text = text.lines().next().unwrap_or_default();
             match class.rsplit('.').next().unwrap_or_default() {
-                "FileNotFoundException" => ErrorKind::NotFound.into(),
+                "FileNotFoundException" | "LeaseExpiredException" => ErrorKind::NotFound.into(),
                 "ParentNotDirectoryException" => io::Error::new(ErrorKind::NotADirectory, text),
                 "StandbyException" => lost("the NameNode is a standby; name the cluster's HA name in the URL"),
                 "SafeModeException" | "RetriableException" => lost(text),

@@ -5,7 +5,7 @@ use std::io::{self, ErrorKind};
 use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use engine_contract::Error;
+use engine_contract::{Error, ErrorKind as Kind};
 use tokio::runtime::{Builder, Runtime};
 
 const LOST: &str = "no working connection to the server";
@@ -30,13 +30,15 @@ pub fn is_lost(error: &io::Error) -> bool {
     error.kind() == ErrorKind::ConnectionAborted
 }
 
-/// Gives a failed connection its kind and its fix. The formats' libraries pass on only the text of an error.
+/// Gives a store's error its kind and its fix again, since the formats' libraries pass on only its text.
 pub fn recognise(error: Error) -> Error {
-    if error.kind() != engine_contract::ErrorKind::Failed || !error.message().contains(LOST) {
-        return error;
+    match error.kind() {
+        Kind::Failed if error.message().contains(LOST) => error
+            .as_kind(Kind::Disconnected)
+            .help("check the link's URL and the server; `retries` lets a job try again"),
+        Kind::Failed if error.message().contains(Error::fenced().message()) => Error::fenced(),
+        _ => error,
     }
-    let error = error.as_kind(engine_contract::ErrorKind::Disconnected);
-    error.help("check the link's URL and the server; `retries` lets a job try again")
 }
 
 /// An error whose fix [`super::failed`] keeps.
@@ -51,4 +53,12 @@ pub fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 /// An empty variable counts as unset.
 pub fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+#[allow(
+    deprecated,
+    reason = "ring is the one provider that builds with only a C compiler, and the databases use it too"
+)]
+pub fn tls_provider() -> rustls::crypto::CryptoProvider {
+    rustls::crypto::ring::default_provider()
 }

@@ -18,6 +18,15 @@ pub fn name(path: &std::path::Path) -> String {
     path.file_name().unwrap_or_default().to_string_lossy().into()
 }
 
+pub fn unspooled(error: io::Error) -> io::Error {
+    io::Error::other(format!("cannot write a temporary file in `TMPDIR`: {error}"))
+}
+
+/// Only a later claim takes a file away while it is being written.
+fn blame(error: io::Error) -> io::Error {
+    if error.kind() == io::ErrorKind::NotFound { io::Error::other(engine_contract::Error::fenced()) } else { error }
+}
+
 pub struct Output {
     upload: Box<dyn Upload>,
     head: Vec<u8>,
@@ -36,13 +45,13 @@ impl Output {
 
     /// As [`Upload::finish`], and the file's first bytes.
     pub fn finish(self) -> io::Result<(String, Vec<u8>)> {
-        Ok((self.upload.finish()?, self.head))
+        Ok((self.upload.finish().map_err(blame)?, self.head))
     }
 }
 
 impl Write for Output {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let taken = self.upload.write(bytes)?;
+        let taken = self.upload.write(bytes).map_err(blame)?;
         self.head.extend_from_slice(&bytes[..taken.min(HEAD_BYTES - self.head.len())]);
         self.written.fetch_add(taken as u64, Ordering::Relaxed);
         Ok(taken)

@@ -242,7 +242,7 @@ struct Writer {
 
 impl Write for Writer {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.spool.write(bytes).map_err(|error| io::Error::other(format!("in `TMPDIR`: {error}")))
+        self.spool.write(bytes).map_err(super::output::unspooled)
     }
 
     fn flush(&mut self) -> io::Result<()> {
@@ -257,11 +257,7 @@ impl Upload for Writer {
         spool.rewind()?;
         let _turn = locked(&ftp.0.uploading);
         let sent = ftp.with(&path, |session, name| {
-            let mut transfer = session.start(&format!("STOR {name}"))?;
-            let mut spool = io::BufReader::with_capacity(SPOOLED_BYTES, spool);
-            let copied = io::copy(&mut spool, &mut transfer).and_then(|_| transfer.flush());
-            // The reply names the cause, such as a full disk.
-            transfer.finish().map_err(explain).and(copied.map_err(broken))?;
+            session.upload(name, &mut io::BufReader::with_capacity(SPOOLED_BYTES, spool))?;
             // To the server, a connection that was cut looks like the end of the file.
             match session.size(name)? {
                 Some(arrived) if arrived != size => Err(lost(format!("{arrived} of {size} bytes arrived"))),

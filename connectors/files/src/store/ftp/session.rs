@@ -1,6 +1,6 @@
 //! One FTP login, in passive mode.
 
-use std::io::{self, ErrorKind, Read};
+use std::io::{self, ErrorKind, Read, Write};
 use std::net::{Shutdown, SocketAddr, TcpStream, ToSocketAddrs};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -8,7 +8,9 @@ use std::time::{Duration, Instant};
 use rustls::ClientConfig;
 use rustls::version::{TLS12, TLS13};
 use suppaftp::types::FileType;
-use suppaftp::{FtpError, ImplFtpStream, Mode, RustlsConnector, RustlsFtpStream, Status, TlsStream, TransferStream};
+use suppaftp::{
+    DataStream, FtpError, ImplFtpStream, Mode, RustlsConnector, RustlsFtpStream, Status, TlsStream, TransferStream,
+};
 
 use super::tls::Trust;
 use crate::store::address::Address;
@@ -44,7 +46,7 @@ pub fn explain(error: FtpError) -> io::Error {
             let text = String::from_utf8_lossy(&reply.body).trim().to_owned();
             match text.get(..3) {
                 _ if text.is_empty() => lost("it was closed"),
-                Some("421" | "425" | "426") => lost(text),
+                Some("421" | "425" | "426" | "522") => lost(text),
                 Some("500" | "502") => io::Error::new(ErrorKind::Unsupported, format!("the server answered `{text}`")),
                 _ => io::Error::new(ErrorKind::InvalidInput, format!("the server answered `{text}`")),
             }
@@ -98,7 +100,8 @@ impl Session {
         }
         let control = control.map_err(lost)?;
         let Some(trust) = trust else { return Self::login(address, control, None, false) };
-        // Servers want each data connection to resume the login's TLS session, and a ticket of TLS 1.3 works once.
+        // Servers want each data connection to resume the login's TLS session, which is surer with TLS 1.2: a
+        // ticket of 1.3 works only once.
         let server = control.peer_addr()?;
         match Self::login(address, control, Some(trust.clone().config(&TLS12)?), implicit) {
             Err(error) if is_lost(&error) && error.to_string().contains("alert") => Self::login(
@@ -147,7 +150,11 @@ impl Session {
         for command in ["PBSZ 0", "PROT P"].into_iter().filter(|_| implicit) {
             ftp.custom_command(command, &[Status::CommandOk]).map_err(explain)?;
         }
-        let features = ftp.custom_command("FEAT", &[Status::System]).map(|reply| reply.body).unwrap_or_default();
+        // The library reads this reply whole, and in any form, only if it does not expect it.
+        let features = match ftp.custom_command("FEAT", &[]) {
+            Ok(reply) | Err(FtpError::UnexpectedResponse(reply)) => reply.body,
+            Err(error) => return Err(explain(error)),
+        };
         let features = String::from_utf8_lossy(&features).to_ascii_uppercase();
         let has = |name: &str| features.lines().any(|line| line.trim_start().starts_with(name));
         if has("UTF8") {
@@ -177,6 +184,20 @@ impl Session {
             }
             _ => transfer.finish().map(|()| bytes).map_err(explain),
         }
+    }
+
+    pub fn upload(&mut self, name: &str, content: &mut impl Read) -> io::Result<()> {
+        let mut transfer = self.start(&format!("STOR {name}"))?;
+        let mut sent = io::copy(content, &mut transfer).and_then(|_| transfer.flush());
+        if let (Ok(()), DataStream::Ssl(secured)) = (&sent, transfer.get_mut()) {
+            let tls = secured.mut_ref();
+            tls.conn.send_close_notify();
+            sent = tls.flush().and_then(|()| tls.sock.shutdown(Shutdown::Write));
+            // Only a read takes in the ticket with which the next transfer resumes the session.
+            let _ = tls.read(&mut [0]);
+        }
+        // The reply names the cause, such as a full disk.
+        transfer.finish().map_err(explain).and(sent.map_err(broken))
     }
 
     /// A transfer that is dropped after this waits for no reply.

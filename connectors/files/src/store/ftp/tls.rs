@@ -6,7 +6,6 @@ use std::sync::Arc;
 
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::client::{WebPkiServerVerifier, verify_server_name};
-use rustls::crypto::ring::default_provider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::{
@@ -14,7 +13,7 @@ use rustls::{
     SupportedProtocolVersion,
 };
 
-use crate::store::net::refusal;
+use crate::store::net::{refusal, tls_provider};
 
 #[derive(Debug)]
 pub struct Trust {
@@ -34,13 +33,13 @@ impl Trust {
         };
         let mut store = RootCertStore::empty();
         store.add_parsable_certificates(roots.iter().cloned());
-        let usual = WebPkiServerVerifier::builder_with_provider(store.into(), default_provider().into()).build();
+        let usual = WebPkiServerVerifier::builder_with_provider(store.into(), tls_provider().into()).build();
         Ok(Arc::new(Self { usual: usual.map_err(|_| refusal("no CA certificate was found", fix))?, roots }))
     }
 
     /// Each login needs its own, since servers let a data connection resume only its own login's TLS session.
     pub fn config(self: Arc<Self>, version: &'static SupportedProtocolVersion) -> io::Result<Arc<ClientConfig>> {
-        let builder = ClientConfig::builder_with_provider(default_provider().into()).with_protocol_versions(&[version]);
+        let builder = ClientConfig::builder_with_provider(tls_provider().into()).with_protocol_versions(&[version]);
         let builder = builder.map_err(io::Error::other)?.dangerous().with_custom_certificate_verifier(self);
         Ok(Arc::new(builder.with_no_client_auth()))
     }

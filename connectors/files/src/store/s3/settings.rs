@@ -9,7 +9,7 @@ use object_store::{Certificate, ClientOptions, RetryConfig};
 
 use crate::store::address::Address;
 use crate::store::if_present;
-use crate::store::net::{refusal, variable};
+use crate::store::net::{refusal, tls_provider, variable};
 
 const RETRIES: usize = 4;
 
@@ -59,7 +59,7 @@ fn keys(address: &Address, name: &str, profile: &HashMap<String, String>) -> io:
 
 pub fn client(address: &Address) -> io::Result<AmazonS3> {
     // It fails if it has been done before.
-    let _ = rustls::crypto::ring::default_provider().install_default();
+    let _ = tls_provider().install_default();
     let name = address.option("profile").map(String::from).or_else(|| variable("AWS_PROFILE"));
     let name = name.as_deref().unwrap_or("default");
     let profile = profile(name)?;

@@ -17,7 +17,7 @@ use tokio::task::JoinHandle;
 use super::{S3, call, explain};
 use crate::store::backend::Backend;
 use crate::store::net::RUNTIME;
-use crate::store::{Upload, if_present, unique};
+use crate::store::{Upload, if_present, output, unique};
 
 /// The least that S3 takes. It doubles after each thousand parts, since an upload has at most 10,000.
 const PART_BYTES: usize = 5 << 20;
@@ -117,7 +117,7 @@ impl Multipart {
         if let Some(id) = &self.id {
             return Ok(id.clone());
         }
-        let attributes = Attributes::from_iter([(stamp(), crate::store::output::name(&self.record))]);
+        let attributes = Attributes::from_iter([(stamp(), output::name(&self.record))]);
         let (key, options) = (self.s3.key(&self.path)?, PutMultipartOptions { attributes, ..Default::default() });
         let id = call(self.s3.client()?.create_multipart_opts(&key, options))?;
         self.s3.put(&self.record, &serde_json::to_vec(&Record { key: key.into(), id: id.clone() })?)?;
@@ -159,7 +159,8 @@ impl Write for Multipart {
         if self.room() == 0 {
             self.send()?;
         }
-        self.buffer.write(&bytes[..bytes.len().min(self.room())]).inspect(|written| self.held += written)
+        let written = self.buffer.write(&bytes[..bytes.len().min(self.room())]);
+        written.inspect(|written| self.held += written).map_err(output::unspooled)
     }
 
     fn flush(&mut self) -> io::Result<()> {
@@ -171,7 +172,7 @@ impl Upload for Multipart {
     fn finish(mut self: Box<Self>) -> io::Result<String> {
         self.send()?;
         self.gather(true)?;
-        let (record, parts) = (crate::store::output::name(&self.record), std::mem::take(&mut self.parts));
+        let (record, parts) = (output::name(&self.record), std::mem::take(&mut self.parts));
         Ok(serde_json::to_string(&Finished { record, id: self.begin()?, parts })?)
     }
 }

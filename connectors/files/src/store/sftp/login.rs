@@ -89,8 +89,8 @@ fn home(name: &str) -> Option<PathBuf> {
 pub async fn connect(address: &Address) -> io::Result<Connection> {
     let port = address.port.unwrap_or(22);
     let check = HostCheck::new(address, port)?;
-    let mut config =
-        client::Config { nodelay: true, keepalive_interval: Some(address.timeout / 2), ..Default::default() };
+    let mut config = client::Config::default();
+    (config.nodelay, config.keepalive_interval) = (true, Some(address.timeout / 2));
     // A server has keys of several kinds, and shows the first kind that it is asked for.
     let is_known = |kind: &Algorithm| {
         let is_rsa = matches!(kind, Algorithm::Rsa { .. });

@@ -192,7 +192,8 @@ impl Backend for Sftp {
             return Ok(children);
         };
         let Handle { session, id, .. } = &Handle::new(session, opened.handle);
-        while let Some(page) = unless_ended(session.call(session.raw.readdir(id)))? {
+        // Some servers only now find that the folder is missing.
+        while let Some(page) = if_present(unless_ended(session.call(session.raw.readdir(id))))?.flatten() {
             for file in page.files.into_iter().filter(|file| !["", ".", ".."].contains(&file.filename.as_str())) {
                 if file.filename.contains('/') {
                     return Err(io::Error::other("the server listed a name with a slash"));
