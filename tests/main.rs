@@ -7,6 +7,7 @@ mod conformance;
 mod files;
 mod formats;
 mod gitops;
+mod hive;
 mod incremental;
 mod manifests;
 mod mysql;

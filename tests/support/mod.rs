@@ -1,6 +1,7 @@
 //! Scratch projects, scratch places to keep rows, and independent clients that read them back.
 
 mod db;
+mod hive;
 #[macro_use]
 mod pair;
 mod place;
@@ -14,6 +15,7 @@ mod spark;
 use std::time::{Duration, Instant};
 
 pub use db::{Db, Session};
+pub use hive::Hive;
 pub use pair::{Pair, days_ago, dialect, warns};
 pub use place::{Kind, Place, Rows};
 pub use project::{Outcome, Project, Running};

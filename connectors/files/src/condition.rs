@@ -12,6 +12,8 @@ pub enum Condition {
     Any(Vec<Self>),
     Not(Box<Self>),
     Test(String, Test),
+    /// True, false or NULL.
+    Known(Option<bool>),
 }
 
 #[derive(Debug, Clone)]
@@ -44,6 +46,7 @@ impl Condition {
             Self::All(parts) | Self::Any(parts) => parts.iter().flat_map(Self::columns).collect(),
             Self::Not(inner) => inner.columns(),
             Self::Test(column, _) => vec![column],
+            Self::Known(_) => Vec::new(),
         }
     }
 
@@ -59,7 +62,12 @@ impl Condition {
                 part.truth(row).map(|truth| (join(least, truth.0), join(most, truth.1)))
             })
         };
+        let known = |passes: Option<bool>| {
+            let truth = passes.map_or(NULL, |passes| if passes { TRUE } else { FALSE });
+            Ok((truth, truth))
+        };
         match self {
+            Self::Known(passes) => known(*passes),
             Self::All(parts) => fold(parts, TRUE, u8::min),
             Self::Any(parts) => fold(parts, FALSE, u8::max),
             Self::Not(inner) => inner.truth(row).map(|(least, most)| (TRUE - most, TRUE - least)),
@@ -70,8 +78,7 @@ impl Condition {
                     Test::Like(pattern) => (value != Value::Null).then(|| pattern.matches(&value.to_string())),
                     Test::Compare(compare, literal) => stands(column, value, *compare, literal)?,
                 };
-                let truth = passes.map_or(NULL, |passes| if passes { TRUE } else { FALSE });
-                Ok((truth, truth))
+                known(passes)
             }
         }
     }

@@ -10,6 +10,7 @@ mod pipeline;
 mod source;
 mod spec;
 mod store;
+pub mod table;
 mod target;
 
 use std::path::PathBuf;
@@ -28,7 +29,7 @@ use source::{FileSet, FileSource};
 use store::Store;
 use target::{FileTarget, Hold, Look, PartLoader, Place};
 
-static KIND: Kind = Kind {
+pub static KIND: Kind = Kind {
     name: "file",
     schemes: &["file", "s3", "s3a", "hdfs", "sftp", "ftp", "ftps"],
     addressing: Addressing::Paths,

@@ -257,6 +257,12 @@ impl Codec {
         })
     }
 
+    /// For one file of a folder, whose name says how it is compressed.
+    pub fn of_part(&self, path: &Path) -> Self {
+        let compression = Extension::of(path).compression.unwrap_or(Compression::None);
+        Self { compression, compression_is_given: false, ..self.clone() }
+    }
+
     /// To read every row of a target's own files, which have these columns.
     pub fn read_back(&mut self, columns: Vec<(String, String)>) {
         self.csv.empty_rows = Some(EmptyRows::Keep);

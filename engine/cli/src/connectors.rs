@@ -10,5 +10,6 @@ pub fn built_in() -> Vec<Arc<dyn Connector>> {
         Arc::new(engine_mysql::MySql),
         Arc::new(engine_sqlite::Sqlite),
         Arc::new(engine_files::Files),
+        Arc::new(engine_hive::Hive),
     ]
 }

@@ -170,9 +170,8 @@ fn named_links(name: Option<&String>, links: &Links, faults: &mut Vec<Fault>) ->
             names::suggest(name, links.keys().map(String::as_str)),
         ));
     }
-    let holds_tables = |link: &String| {
-        links[link].connector.as_ref().is_none_or(|found| found.kind().addressing == Addressing::Tables)
-    };
+    let holds_tables =
+        |link: &String| links[link].connector.as_ref().is_none_or(|found| found.kind().addressing != Addressing::Paths);
     links.keys().filter(|link| name.map_or(holds_tables(link), |name| name == *link)).cloned().collect()
 }
 

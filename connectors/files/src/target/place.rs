@@ -5,7 +5,6 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use engine_contract::file_options::Compression;
 use engine_contract::{Claim, Error, Result};
 
 use crate::partition;
@@ -78,9 +77,7 @@ impl Place {
 
     /// An older part may be compressed otherwise than the new ones.
     pub fn codec_of(&self, file: &Stored) -> Codec {
-        let named = Extension::of(&file.path).compression.unwrap_or(Compression::None);
-        let compression = if self.folder { named } else { self.codec.compression };
-        Codec { compression, compression_is_given: false, ..self.codec.clone() }
+        if self.folder { self.codec.of_part(&file.path) } else { self.codec.clone() }
     }
 
     /// A folder's witness stands in the name of every part since it was last replaced, and one such part is enough:

@@ -30,7 +30,7 @@ impl Session<'_> {
 
     fn databases(&mut self, folder: &Folder, link: Option<String>) -> Result<Project, Refusal> {
         let mut project = self.load(folder, Options { purpose: Purpose::Link(link.clone()), ..Options::default() })?;
-        project.links.retain(|_, link| link.kind.addressing == Addressing::Tables);
+        project.links.retain(|_, link| link.kind.addressing != Addressing::Paths);
         match link.filter(|_| project.links.is_empty()) {
             Some(link) => Err(vec![Diagnostic::general(
                 format!("link `{link}` holds files"),

@@ -89,7 +89,7 @@ impl Provided {
             }
             (_, Origin::Table(table)) => is_read(table),
             (_, Origin::Files(files)) => {
-                let in_files = project.links[&self.link].kind.addressing != Addressing::Tables;
+                let in_files = project.links[&self.link].kind.addressing == Addressing::Paths;
                 in_files
                     && (top(&files.path).contains('*') || files.path.split('/').any(|part| part == self.table.name))
             }

@@ -1,0 +1,120 @@
+//! A Hive table as a target: its folder is a file target, whose publish the metastore then hears of.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use engine_contract::handoff::Receiver;
+use engine_contract::{
+    Claim, Claimed, Error, ErrorKind, Layout, Load, Loader, Notes, Prepared, Publish, Receipt, Result, Sealed, Sql,
+    Target,
+};
+use engine_files::table::{FileTarget, Hold, blocking};
+use serde_json::json;
+
+use crate::metastore::Metastore;
+use crate::news::News;
+use crate::site::Site;
+use crate::table::Name;
+
+pub struct HiveTarget {
+    metastore: Arc<Metastore>,
+    site: Site,
+    files: FileTarget,
+    news: Option<News>,
+}
+
+impl HiveTarget {
+    pub async fn claim(
+        metastore: &Arc<Metastore>,
+        name: Name,
+        claim: &Claim,
+        timeout: Duration,
+        notes: Notes,
+    ) -> Result<Claimed> {
+        let first = Site::find(metastore, name.clone(), &claim.storage, false).await?.place;
+        let hold = Hold::take(first.store.clone(), first.path.clone(), claim, timeout).await?;
+        if let Some(news) = News::of(hold.state.news.as_ref())? {
+            // A table that was dropped with its files is not made again.
+            let (place, witness) = (first.clone(), hold.state.witness.clone().unwrap_or_default());
+            let is_there = move || place.shows(&place.files(None)?, &witness);
+            if news.creates.is_none() || blocking(is_there).await? {
+                news.tell(metastore, &name).await?;
+            }
+        }
+        let site = Site::find(metastore, name, &claim.storage, true).await?;
+        if site.place.path != first.path {
+            return Err(
+                Error::of(ErrorKind::Passing, "the table's location changed just now").help("run the job again")
+            );
+        }
+        let intact = site.table.is_none().then_some(false);
+        let (files, found) = FileTarget::new(site.place.clone(), hold, claim, intact, notes).await?;
+        Ok(Claimed {
+            found: site.found(found),
+            target: Box::new(Self { metastore: metastore.clone(), site, files, news: None }),
+        })
+    }
+
+    async fn tell(&mut self) -> Result<()> {
+        match &self.news {
+            Some(news) => news.tell(&self.metastore, &self.site.name).await,
+            None => Ok(()),
+        }
+    }
+}
+
+#[async_trait]
+impl Loader for HiveTarget {
+    async fn load(&mut self, layout: &Arc<Layout>, input: &mut Receiver) -> Result<Receipt> {
+        self.files.load(layout, input).await
+    }
+}
+
+#[async_trait]
+impl Target for HiveTarget {
+    async fn prepare(&mut self, load: &Load) -> Result<Prepared> {
+        let (fields, news) = self.site.plan(load)?;
+        self.news = Some(news);
+        let mut prepared = self.files.prepare_as(load, Some(&fields)).await?;
+        prepared.staging = prepared.staging.map(|staging| json!([self.site.location, staging]));
+        Ok(prepared)
+    }
+
+    async fn load_keys(&mut self, layout: &Arc<Layout>, input: &mut Receiver) -> Result<Receipt> {
+        self.files.load_keys(layout, input).await
+    }
+
+    async fn seal(&mut self, receipts: &[Receipt]) -> Result<Sealed> {
+        let sealed = self.files.seal(receipts).await?;
+        if let Some(news) = &mut self.news {
+            news.touched = self.files.touched.clone();
+            self.files.announce(serde_json::to_value(news)?);
+        }
+        Ok(sealed)
+    }
+
+    async fn execute(&mut self, scripts: &[Sql]) -> Result<u64> {
+        self.files.execute(scripts).await
+    }
+
+    async fn publish(&mut self, publish: &Publish) -> Result<()> {
+        self.files.publish(publish).await?;
+        self.tell().await
+    }
+
+    async fn published(&mut self) -> Result<bool> {
+        if !self.files.published().await? {
+            return Ok(false);
+        }
+        self.tell().await.map(|()| true)
+    }
+
+    async fn sweep(self: Box<Self>) -> Result<()> {
+        Box::new(self.files).sweep().await
+    }
+
+    async fn abort(self: Box<Self>) -> Result<()> {
+        Box::new(self.files).abort().await
+    }
+}
