@@ -48,6 +48,20 @@ for name in os.listdir('out/ours'):
 }
 
 #[test]
+fn what_hives_serde_writes_is_read() {
+    let lake = Lake::new();
+    let columns = "c varchar(5), n decimal(20,2), d date, t timestamp, m map<string,array<tinyint>>";
+    lake.spark(&format!(
+        r#"name = table('in/t', '{columns}', 'stored as avro')
+sql(f"insert into {{name}} select 'a', -1.5, date'2024-01-02', timestamp'2024-01-02 03:04:05.678', map('k', array(1Y, null))")"#
+    ));
+    assert_eq!(
+        lake.rows("path: t, format: avro"),
+        r#"a;-1.50;2024-01-02;2024-01-02 03:04:05.678000+00:00;{"k":[1,null]}"#
+    );
+}
+
+#[test]
 fn logical_and_nested_types_are_read() {
     let lake = Lake::new();
     let fields = "[('e', dict(type='enum', name='E', symbols=['A', 'B'])), ('again', ['a.E', 'null']),
@@ -87,6 +101,20 @@ fn sqoops_files_give_their_dates_and_decimals_back_and_take_more() {
         lake.rows("path: ../out/t.avro, schema: { made: bigint, unit_price: string }"),
         "86400000;0.10\n1706659200000;7.5"
     );
+}
+
+#[test]
+fn a_writers_marks_say_what_its_times_mean() {
+    let lake = Lake::new();
+    let fields = "[('d', logical('int', 'date')), ('t', logical('long', 'timestamp-millis'))]";
+    for (marks, row) in [
+        ("", "0001-01-01;1970-01-01 00:00:00+00:00"),
+        ("'org.apache.spark.version': '2.4.8'", "0001-01-03;1970-01-01 00:00:00+00:00"),
+        ("'writer.proleptic': 'true', 'writer.time.zone': 'Asia/Shanghai'", "0001-01-01;1970-01-01 08:00:00+00:00"),
+    ] {
+        write(&lake, "in/t.avro", fields, "[(-719162, 0)]", &format!("metadata={{{marks}}}"));
+        assert_eq!(lake.rows("path: t.avro"), row);
+    }
 }
 
 #[test]

@@ -61,6 +61,8 @@ def start_metastore(jvm: Any, home: Path, port: int) -> None:
     conf = hive.conf.HiveConf()
     conf.set("javax.jdo.option.ConnectionURL", "jdbc:derby:memory:metastore;create=true")
     conf.set("datanucleus.schema.autoCreateAll", "true")
+    # Dropping a database opens a pool of its own, and Spark leaves the default kind out.
+    conf.set("datanucleus.connectionPoolingType", "HikariCP")
     conf.set("hive.metastore.schema.verification", "false")
     conf.set("hive.metastore.warehouse.dir", (home / "warehouse").as_uri())
     conf.set("dfs.replication", "1")
@@ -102,7 +104,7 @@ def main() -> None:
     # Tests that connect during the start wait in this socket's queue.
     listener = socket.create_server("socket", family=socket.AF_UNIX, backlog=128)
     conf = configure(home, port)
-    gateway = launch_gateway(conf)
+    gateway = launch_gateway(conf)  # type: ignore[no-untyped-call]
     (home.parent / "spark-jvm.pid").write_text(str(gateway.proc.pid))
     start_metastore(gateway.jvm, home, port)
     spark = SparkSession(SparkContext(conf=conf, gateway=gateway))

@@ -1,4 +1,4 @@
-//! Matches the columns of files by name.
+//! Matches the columns of files by name, and finds types that hold the values of all.
 
 use engine_contract::{Column, Error, Result, Type, names};
 
@@ -68,13 +68,15 @@ pub fn places(file: &Stored, own: &[&str], wanted: &[Column], has_schema: bool) 
     Ok(positions(file, own, wanted)?.into_iter().map(Some).collect())
 }
 
+type Files = Vec<(Stored, Codec)>;
+
 /// The columns of a set of files that describe themselves: those of the schema, or else each with a type that holds
 /// the values of all. Also returns the files that have any content.
 pub fn agree(
-    mut files: Vec<(Stored, Codec)>,
+    mut files: Files,
     typed: bool,
     mut describe: impl FnMut(&Stored, &Codec) -> Result<Vec<Described>>,
-) -> Result<(Vec<Column>, Vec<(Stored, Codec)>)> {
+) -> Result<(Vec<Column>, Files)> {
     let schema = files.first().map(|(_, codec)| codec.schema.clone()).unwrap_or_default();
     // Hive leaves a file of no bytes for a task that had no rows.
     files.retain(|(file, codec)| file.bytes > 0 || !codec.for_hive);

@@ -77,7 +77,7 @@ impl Chunk {
 
 /// A file whose rows can be told apart before they are parsed.
 pub trait Records: Clone + Send + Sync + 'static {
-    /// Gives `take` the rows of a section, or all rows, until it says false. It may wait.
+    /// Gives `take` the rows of a section, or all rows, until it says false. No chunk is empty. It may wait.
     fn chunks(&self, section: Option<Section>, take: &mut dyn FnMut(Chunk) -> Result<bool>) -> Result<()>;
 
     /// Does `work` on the chunks side by side.

@@ -40,7 +40,8 @@ impl HiveText {
         for at in memchr::memchr2_iter(separator, self.escape.unwrap_or(separator), bytes) {
             if at == escaped {
                 continue;
-            } else if bytes[at] == separator {
+            }
+            if bytes[at] == separator {
                 parts.push(&bytes[start..at]);
                 start = at + 1;
             } else {

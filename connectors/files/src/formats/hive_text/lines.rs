@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::formats::Section;
 use crate::formats::compression::decompress_buffered;
-use crate::formats::records::{self, CHUNK_BYTES, Chunk, Place, Records};
+use crate::formats::records::{self, CHUNK_BYTES, CHUNK_ROWS, Chunk, Place, Records};
 use crate::formats::text::LONGEST_ROW;
 use crate::spec::Codec;
 use crate::store::Stored;
@@ -46,14 +46,14 @@ impl Lines {
             let wanted = size.max(chunk.bytes.len());
             chunk.bytes.reserve_exact(wanted);
             let ended = text.by_ref().take(wanted as u64).read_to_end(&mut chunk.bytes).map_err(unreadable)? < wanted;
-            let whole = find_lines(&mut chunk, ended);
-            if whole > 0 {
+            while let whole @ 1.. = find_lines(&mut chunk, ended) {
                 let rest = chunk.bytes.split_off(whole);
                 if !take(chunk.take())? {
                     return Ok(());
                 }
                 chunk.bytes = rest;
-            } else if chunk.bytes.len() >= LONGEST_ROW {
+            }
+            if chunk.bytes.len() >= LONGEST_ROW {
                 let error = Error::new(format!("a line is over {} MiB", LONGEST_ROW >> 20));
                 return Err(chunk.place.locate(error.help("check `from.format` and `from.compression`"), 0));
             }
@@ -89,7 +89,7 @@ impl Lines {
     }
 }
 
-/// Notes the whole lines of a chunk, and returns where they end.
+/// Notes a batch's worth of whole lines, and returns where they end.
 fn find_lines(Chunk { bytes, rows, .. }: &mut Chunk, ended: bool) -> usize {
     let mut start = 0;
     for at in memchr::memchr2_iter(b'\n', b'\r', bytes) {
@@ -102,6 +102,9 @@ fn find_lines(Chunk { bytes, rows, .. }: &mut Chunk, ended: bool) -> usize {
         };
         rows.push(start..at);
         start = at + length;
+        if rows.len() == 2 * CHUNK_ROWS {
+            return start;
+        }
     }
     if ended && start < bytes.len() {
         rows.push(start..bytes.len());

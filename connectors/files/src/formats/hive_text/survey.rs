@@ -96,8 +96,9 @@ pub async fn width(records: &impl Records, text: &HiveText) -> Result<Option<usi
         let mut width = None;
         records.chunks(None, &mut |chunk| {
             let mut fields = Vec::new();
-            width = chunk.rows().next().map(|row| text.split(row, text.field, &mut fields)).map(|()| fields.len());
-            Ok(width.is_none())
+            text.split(chunk.rows().next().unwrap_or_default(), text.field, &mut fields);
+            width = Some(fields.len());
+            Ok(false)
         })?;
         Ok(width)
     })
