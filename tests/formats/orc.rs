@@ -85,6 +85,26 @@ orc.write_table(pa.table({name: [1] for name in 'operation originalTransaction b
 }
 
 #[test]
+fn the_lengths_of_lists_are_checked_before_room_is_made() {
+    let lake = Lake::new();
+    lake.python(
+        "import random
+from pyarrow import orc
+random.seed(1)
+lengths = [*range(600), *range(600, 0, -3), *[id * id for id in range(40)], *[5] * 700]
+lengths += [random.choice([1, 2, 3] * 20 + [3000]) for _ in range(2000)]
+for version in ['0.11', '0.12']:
+    orc.write_table(pa.table({'l': [[True] * n for n in lengths]}), f'in/{version}.orc', file_version=version)
+orc.write_table(pa.table({'l': [[7] * n for n in [256, 1, 258, 3]]}), 'in/t.orc')
+whole, run = open('in/t.orc', 'rb').read(), bytes.fromhex('5e03 0100 0001 0102 0003')
+assert whole.count(run) == 1
+open('in/t.orc', 'wb').write(whole.replace(run, bytes.fromhex('7e00 0000 0100 0000 0000')))",
+    );
+    assert_eq!(lake.copy("path: '0.*'", "path: t.csv").written(), 2 * 3540);
+    lake.copy("path: t.orc", "path: t.csv").failed(&["t.orc", "lists are longer"]);
+}
+
+#[test]
 fn damage_is_no_crash() {
     let lake = sample();
     for compression in ["uncompressed", "snappy"] {

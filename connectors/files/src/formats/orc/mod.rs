@@ -2,6 +2,7 @@
 
 mod fractions;
 mod guard;
+mod lengths;
 mod read;
 mod tail;
 

@@ -16,6 +16,7 @@ use prost::Message;
 use super::Input;
 use super::fractions::mend;
 use super::guard::{Checked, Fault, damaged, guarded};
+use super::lengths;
 use super::tail::{Tail, decoded, stored, unpack};
 use crate::formats::arrow::Converter;
 use crate::formats::records::{CHUNK_ROWS, send_all};
@@ -57,11 +58,7 @@ pub async fn read(
 fn without_zone(file: &Opened, tail: &Tail, stripe: &StripeMetadata) -> Result<(Option<String>, Checked), Fault> {
     let bytes = file.range(stripe.footer_offset(), stripe.footer_length() as usize)?;
     let mut footer: StripeFooter = unpack(bytes, &tail.metadata)?;
-    let counted = |column: usize| tail.footer.statistics.get(column).and_then(|own| own.number_of_values);
-    let mut dictionaries = footer.columns.iter().map(|column| u64::from(column.dictionary_size())).enumerate();
-    if dictionaries.any(|(column, size)| size > counted(column).unwrap_or(0).max(1 << 20)) {
-        return Err("a dictionary has more entries than its column has values".into());
-    }
+    lengths::check(file, tail, &footer, stripe.offset())?;
     let zone = footer.writer_timezone.take();
     let replaced = stored(footer.encode_to_vec(), tail.metadata.compression().is_some());
     Ok((zone, Checked { file: file.clone(), replaced: Some((stripe.footer_offset(), replaced.into())) }))

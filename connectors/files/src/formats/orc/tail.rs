@@ -34,10 +34,14 @@ pub struct Tail {
     pub fields: Fields,
 }
 
-pub fn unpack<T: Message + Default>(bytes: Bytes, metadata: &FileMetadata) -> Result<T, Fault> {
+pub fn plain(stream: Bytes, metadata: &FileMetadata) -> Result<Vec<u8>, Fault> {
     let mut plain = Vec::new();
-    orc_rust::compression::Decompressor::new(bytes, metadata.compression(), Vec::new()).read_to_end(&mut plain)?;
-    Ok(T::decode(plain.as_slice())?)
+    orc_rust::compression::Decompressor::new(stream, metadata.compression(), Vec::new()).read_to_end(&mut plain)?;
+    Ok(plain)
+}
+
+pub fn unpack<T: Message + Default>(stream: Bytes, metadata: &FileMetadata) -> Result<T, Fault> {
+    Ok(T::decode(plain(stream, metadata)?.as_slice())?)
 }
 
 /// The metadata of a file with these types and no rows, since `orc-rust` builds its own only from bytes.
