@@ -87,15 +87,16 @@ pub struct Records<'a> {
     syntax: Syntax,
     /// Where the next record begins.
     pub at: usize,
+    stops: Stops,
 }
 
 impl<'a> Records<'a> {
     pub fn new(text: &'a str, syntax: Syntax) -> Self {
-        Self { text, syntax, at: 0 }
+        Self { text, syntax, at: 0, stops: Stops::at(text.as_bytes(), 0, syntax) }
     }
 
     /// Replaces `cells` with the next record, or returns false at the end.
-    #[inline]
+    #[inline(always)]
     pub fn next(&mut self, cells: &mut Vec<Cell<'a>>) -> Result<bool, Flaw> {
         let (text, bytes, mut at) = (self.text, self.text.as_bytes(), self.at);
         let Syntax { delimiter, quote, newline } = self.syntax;
@@ -117,7 +118,7 @@ impl<'a> Records<'a> {
                     }
                 }
             } else {
-                end = find_either(bytes, at, delimiter, newline);
+                end = self.stops.next(bytes, at, self.syntax);
                 let last = bytes.get(end) != Some(&delimiter);
                 let text = if last { text[at..end].trim_end_matches('\r') } else { &text[at..end] };
                 cells.push(Cell { text, quoting: Quoting::Bare });
@@ -131,23 +132,44 @@ impl<'a> Records<'a> {
     }
 }
 
-/// Most cells are shorter than `memchr` takes to start, so this tests eight bytes at a time in a register.
-#[inline(always)]
-fn find_either(bytes: &[u8], mut at: usize, first: u8, second: u8) -> usize {
-    const ONES: u64 = u64::MAX / 255;
-    // The lowest bit that this sets is in the first byte that equals `byte`.
-    let matches = |word: u64, byte: u8| {
-        let difference = word ^ (ONES * u64::from(byte));
-        difference.wrapping_sub(ONES) & !difference & (ONES << 7)
-    };
-    while let Some(word) = bytes[at..].first_chunk().copied().map(u64::from_le_bytes) {
-        let found = matches(word, first) | matches(word, second);
-        if found != 0 {
-            return at + found.trailing_zeros() as usize / 8;
+/// The delimiters and line ends among 64 bytes, as bits. Most cells are shorter than `memchr` takes to start.
+#[derive(Clone, Copy)]
+struct Stops {
+    start: usize,
+    bits: u64,
+}
+
+impl Stops {
+    /// The end of the text counts as a line end.
+    #[inline(never)]
+    fn at(bytes: &[u8], start: usize, Syntax { delimiter, newline, .. }: Syntax) -> Self {
+        let block: [u8; 64] = match bytes[start..].first_chunk() {
+            Some(block) => *block,
+            None => std::array::from_fn(|at| bytes.get(start + at).copied().unwrap_or(newline)),
+        };
+        let mut flags = [0; 64];
+        for (flag, byte) in flags.iter_mut().zip(&block) {
+            *flag = u8::from((*byte == delimiter) | (*byte == newline));
         }
-        at += 8;
+        // The product gathers the low bit of each byte in its top byte.
+        let gather = |word: &[u8; 8]| u64::from_le_bytes(*word).wrapping_mul(0x0102_0408_1020_4080) >> 56;
+        Self { start, bits: flags.as_chunks().0.iter().rev().fold(0, |bits, word| bits << 8 | gather(word)) }
     }
-    at + bytes[at..].iter().take_while(|byte| **byte != first && **byte != second).count()
+
+    /// The first from `at` on.
+    #[inline(always)]
+    fn next(&mut self, bytes: &[u8], mut at: usize, syntax: Syntax) -> usize {
+        loop {
+            let passed = at.wrapping_sub(self.start);
+            if passed < 64 {
+                match self.bits >> passed {
+                    0 => at = self.start + 64,
+                    bits => return at + bits.trailing_zeros() as usize,
+                }
+            }
+            *self = Self::at(bytes, at, syntax);
+        }
+    }
 }
 
 /// Its position, and whether doubled quotes came before it.
@@ -214,6 +236,16 @@ mod tests {
             if outcome != Err(Flaw::AfterQuote) {
                 assert_eq!(SYNTAX.whole_records(text.as_bytes()), end, "{text:?}");
             }
+        }
+    }
+
+    #[test]
+    fn cells_of_any_length_end_at_their_delimiter() {
+        for length in 0..200 {
+            let (cell, mut cells) = ("x".repeat(length), Vec::new());
+            let text = format!("{cell},\"{cell}\",{cell}");
+            assert_eq!(Records::new(&text, SYNTAX).next(&mut cells), Ok(true));
+            assert_eq!(Vec::from_iter(cells.iter().map(|cell| cell.text)), [&cell; 3]);
         }
     }
 
