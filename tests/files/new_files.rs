@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 
 use engine_contract::fault::Point;
 
-use crate::support::{Kind, Outcome, Place, Project, Rows, assert_mentions, python, warns};
+use crate::support::{Kind, Outcome, Place, Project, Remote, Rows, Server, assert_mentions, python, warns};
 
 /// A job that loads the folder `in` into `t`.
 struct Inbox {
@@ -125,10 +125,27 @@ on!([postgres: Postgres, mariadb: Mariadb, sqlite: Sqlite, csv_file: CsvFile, pa
     each_file_is_loaded_once,
     kills_and_races_load_no_file_twice,
 });
-on!([to_postgres: Postgres, to_mariadb: Mariadb, to_mysql: Mysql, to_sqlite: Sqlite, to_parquet: ParquetFolder] {
+on!([to_postgres: Postgres, to_mariadb: Mariadb, to_mysql: Mysql, to_sqlite: Sqlite, to_parquet: ParquetFolder, to_s3: S3Folder] {
     a_changed_file_replaces_just_its_rows,
     the_later_file_wins_a_key,
 });
+
+#[test]
+fn every_store_can_be_the_inbox() {
+    for server in [Server::S3, Server::Hdfs, Server::Sftp, Server::Ftp, Server::Ftps] {
+        let (remote, inbox) =
+            (Remote::new(server), Inbox::new(Kind::Sqlite, "on_changed_file: replace", "mode: append"));
+        inbox.project.links(&format!("url: {:?}", remote.url()), &format!("url: {:?}", inbox.target.url()));
+        assert_eq!(inbox.apply().written(), 0);
+        // The second upload changes nothing, and the third changes neither the size nor, often, the second of its time.
+        for (value, written) in [("a", 2), ("a", 0), ("b", 1)] {
+            remote.write([("in/1.csv", format!("id,v\n1,{value}\n")), ("in/a b/2.csv", "id,v\n2,x\n".into())]);
+            assert_eq!(inbox.apply().written(), written, "{server:?}");
+        }
+        let named = Rows::of(&["b|in/1.csv", "x|in/a b/2.csv"]);
+        assert_eq!(inbox.target.rows("t", &["v", "_engine_file"]).unwrap(), named, "{server:?}");
+    }
+}
 
 #[test]
 fn a_young_or_empty_file_waits() {

@@ -25,7 +25,7 @@ pub trait Inbox: Send {
     /// The files that there are now, in the order in which they would be read. There may be none.
     async fn list(&mut self, spec: &FileSpec) -> Result<Vec<Arrival>>;
 
-    /// A fingerprint of a file's content, the same on every store and in every version.
+    /// A fingerprint of a file's content, which marks keep, so it is the same in every version.
     async fn digest(&mut self, file: usize) -> Result<String>;
 
     /// Makes [`crate::Source::begin`] take just these files. With `named`, they gain a [`FILE_COLUMN`].

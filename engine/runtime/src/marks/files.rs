@@ -9,7 +9,7 @@ use engine_contract::{Arrival, Error, FILE_COLUMN, Found, Inbox, Literal, Notes,
 use engine_manifest::spec::ChangedFiles;
 use engine_manifest::{Job, NewFiles, Origin};
 
-use super::loaded::{Entry, Loaded, stamp};
+use super::loaded::{Entry, Loaded, settled_stamp, stamp};
 use super::stored::{Mark, RESET};
 
 /// How far a job has come through its files in this run.
@@ -42,6 +42,7 @@ pub(super) struct Choice {
 struct Survey<'a> {
     inbox: &'a mut dyn Inbox,
     files: Vec<Arrival>,
+    listed_at: i64,
     /// With today's stamp for each file whose content is the same.
     loaded: Loaded,
     /// These four hold positions in `files`.
@@ -65,7 +66,7 @@ impl<'a> Survey<'a> {
         let (Origin::Files(spec), Some(inbox)) = (&job.from.origin, source.inbox()) else {
             return Err(Error::new("this source has no files").help("remove `from.files`"));
         };
-        let (files, now) = (inbox.list(spec).await?, calendar::now());
+        let (listed_at, files, now) = (calendar::now(), inbox.list(spec).await?, calendar::now());
         let [mut same, mut changed, mut new, mut young] = [const { Vec::new() }; 4];
         for (at, file) in files.iter().enumerate() {
             let is_young = settings.min_age.is_some_and(|least| now.saturating_sub(file.modified) < least.micros());
@@ -73,7 +74,7 @@ impl<'a> Survey<'a> {
                 Some(entry) if entry.stamp == stamp(file) => same.push(at),
                 _ if is_young => young.push(at),
                 Some(entry) if entry.content == content(inbox, at).await? => {
-                    loaded.set(file, Entry { stamp: stamp(file), ..entry });
+                    loaded.set(file, Entry { stamp: settled_stamp(file, listed_at), ..entry });
                     same.push(at);
                 }
                 Some(_) => changed.push(at),
@@ -82,7 +83,7 @@ impl<'a> Survey<'a> {
                 None => new.push(at),
             }
         }
-        Ok(Self { inbox, files, loaded, same, changed, new, young })
+        Ok(Self { inbox, files, listed_at, loaded, same, changed, new, young })
     }
 
     /// The changed files that are loaded again.
@@ -127,7 +128,7 @@ pub(super) async fn choose(
     let kept = if restarts { Loaded::default() } else { mark.files.clone() };
     let survey = Survey::new(job, settings, kept, source).await?;
     let again = survey.again(job, settings.on_changed, found, notes)?;
-    let Survey { inbox, files, mut loaded, new, young, .. } = survey;
+    let Survey { inbox, files, listed_at, mut loaded, new, young, .. } = survey;
     let mut due = [new, again].concat();
     due.sort_unstable();
     turns.more = turns.most.is_some_and(|most| due.len() > most);
@@ -139,7 +140,7 @@ pub(super) async fn choose(
         let (file, content) = (&files[*at], content(inbox, *at).await?);
         copies.extend((!contents.insert(content)).then_some(*at));
         replaced.extend(loaded.get(file).filter(|_| job.names_files()).map(|_| file.name.clone()));
-        loaded.set(file, Entry { stamp: stamp(file), content, named: job.names_files() });
+        loaded.set(file, Entry { stamp: settled_stamp(file, listed_at), content, named: job.names_files() });
     }
     inbox.choose(&due, job.names_files());
     if !young.is_empty() {

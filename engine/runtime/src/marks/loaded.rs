@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt::Write;
 
+use engine_contract::value::calendar::SECOND;
 use engine_contract::{Arrival, names};
 use serde::{Deserialize, Serialize};
 
@@ -24,6 +25,12 @@ pub(super) struct Entry {
 
 pub(super) fn stamp(file: &Arrival) -> u64 {
     names::stable_hash(&[&file.bytes.to_string(), &file.modified.to_string(), &file.version])
+}
+
+/// The stamp to remember. Some stores count whole seconds, so a file that was just written could change again and keep
+/// its stamp. It gets none, and the next run reads it.
+pub(super) fn settled_stamp(file: &Arrival, listed_at: i64) -> u64 {
+    if listed_at.saturating_sub(file.modified) < 2 * SECOND { 0 } else { stamp(file) }
 }
 
 impl Loaded {
