@@ -133,4 +133,5 @@ connectors! {
     sftp_folder: every SftpFolder,
     ftp_folder: every FtpFolder,
     ftps_file: every FtpsFile,
+    hive: every Hive,
 }

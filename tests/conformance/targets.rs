@@ -43,11 +43,13 @@ pub fn odd_names_work(kind: Kind) {
            insert into "Order 订单" values (1, 'x', 'y', 0)"#,
     );
     let from = r#"table: Order 订单, columns: ["名,称", Select, "a \"b\" `c` 'd'"]"#;
-    let to = format!("{}, mode: replace, rename: {{ Select: Group By }}", rig.target.at("Group 表 'x'"));
-    let columns = ["Group By", "a \"b\" `c` 'd'", "名,称"];
+    // Hive allows only plain names for tables, and no comma in a column's.
+    let (name, last) = if kind == Kind::Hive { ("group", "名 称") } else { ("Group 表 'x'", "名,称") };
+    let to = format!("{}, mode: replace, rename: {{ Select: Group By, '名,称': '{last}' }}", rig.target.at(name));
+    let columns = ["Group By", "a \"b\" `c` 'd'", last];
     for _ in 0..2 {
         rig.project.job(from, &to).apply().succeeded();
-        assert_eq!(rig.target.rows("Group 表 'x'", &columns), Some(Rows::of(&["1|x|y"])));
+        assert_eq!(rig.target.rows(name, &columns), Some(Rows::of(&["1|x|y"])));
     }
     let collides = format!("{}, mode: replace, rename: {{ note: id }}", rig.target.at("clash"));
     rig.project.job("table: t", &collides).apply().failed(&["`id`", "to.rename"]);

@@ -31,7 +31,7 @@ fn seed(place: &Place) {
             db.sql(&format!("create table sample ({columns}); insert into sample values ({})", rows.join("), (")));
             return;
         }
-        Place::Remote(..) => unreachable!("`rows_of_20_mb_pass` and `tests/stores` read the remote stores"),
+        Place::Remote(..) | Place::Hive(_) => unreachable!("`rows_of_20_mb_pass` and their own tests read these"),
         Place::Files(kind, folder) => (kind, folder.path()),
     };
     let path = match kind {

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
 
-use super::{Db, Remote, Server, python};
+use super::{Db, Hive, Remote, Server, python};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
@@ -24,6 +24,7 @@ pub enum Kind {
     SftpFolder,
     FtpFolder,
     FtpsFile,
+    Hive,
 }
 
 impl Kind {
@@ -91,12 +92,15 @@ pub enum Place {
     Db(Db),
     Files(Kind, TempDir),
     Remote(Kind, Remote),
+    Hive(Hive),
 }
 
 impl Place {
     pub fn new(kind: Kind) -> Self {
         if Kind::DATABASES.contains(&kind) {
             Self::Db(Db::new(kind))
+        } else if kind == Kind::Hive {
+            Self::Hive(Hive::on_disk())
         } else if let Some(server) = kind.server() {
             Self::Remote(kind, Remote::new(server))
         } else {
@@ -109,13 +113,14 @@ impl Place {
             Self::Db(db) => db.url(),
             Self::Files(_, folder) => format!("file://{}", folder.path().display()),
             Self::Remote(_, remote) => remote.url(),
+            Self::Hive(hive) => hive.url(),
         }
     }
 
     /// The keys of `from` or `to` that name the table or the files called `name`.
     pub fn at(&self, name: &str) -> String {
         match self {
-            Self::Db(_) => format!("table: {name:?}"),
+            Self::Db(_) | Self::Hive(_) => format!("table: {name:?}"),
             Self::Files(kind, _) | Self::Remote(kind, _) if kind.is_folder() => {
                 format!("path: {name:?}, format: {}", kind.format())
             }
@@ -126,7 +131,7 @@ impl Place {
     /// The data files of `name`, as another program would find them. Remote ones may be copies.
     pub fn files(&self, name: &str) -> Vec<PathBuf> {
         let (kind, folder) = match self {
-            Self::Db(_) => return Vec::new(),
+            Self::Db(_) | Self::Hive(_) => return Vec::new(),
             Self::Files(kind, folder) => (kind, folder.path()),
             Self::Remote(kind, remote) => (kind, remote.fetch(name)),
         };
@@ -141,6 +146,7 @@ impl Place {
     pub fn rows(&self, name: &str, columns: &[&str]) -> Option<Rows> {
         let kind = match self {
             Self::Db(db) => return db.tables().iter().any(|table| table == name).then(|| db.rows(name, columns)),
+            Self::Hive(hive) => return hive.rows(name, columns),
             Self::Files(kind, _) | Self::Remote(kind, _) => kind,
         };
         let files = Some(self.files(name)).filter(|files| !files.is_empty())?;
@@ -161,6 +167,7 @@ impl Place {
     pub fn remove(&self, name: &str) {
         match self {
             Self::Db(db) => drop(db.sql(&format!("drop table {}", db.quote(name)))),
+            Self::Hive(hive) => drop(hive.sql(&format!("drop table {name}"))),
             Self::Files(..) => self.files(name).into_iter().for_each(|file| fs::remove_file(file).unwrap()),
             Self::Remote(_, remote) => self.files(name).iter().for_each(|file| remote.remove(file)),
         }
@@ -174,12 +181,15 @@ impl Place {
                 db.tables().into_iter().filter(|table| table.starts_with("_engine") && !kept(table)).collect()
             }
             Self::Remote(_, remote) => remote.leftovers(),
-            Self::Files(_, folder) => {
-                let large = walk(folder.path()).into_iter().filter(|file| file.metadata().unwrap().len() > 8192);
-                large.map(|file| file.display().to_string()).filter(|file| file.contains("/_engine")).collect()
-            }
+            Self::Files(_, folder) => staged(folder.path()),
+            Self::Hive(hive) => staged(hive.path()),
         }
     }
+}
+
+fn staged(folder: &Path) -> Vec<String> {
+    let large = walk(folder).into_iter().filter(|file| file.metadata().unwrap().len() > 8192);
+    large.map(|file| file.display().to_string()).filter(|file| file.contains("/_engine")).collect()
 }
 
 pub(super) fn walk(path: &Path) -> Vec<PathBuf> {

@@ -21,7 +21,7 @@ pub enum Point {
     PublishSealed,
     /// In the connector: the mark is written, and the one step that makes it count is next.
     PublishMarked,
-    /// Only for a catalog's table, and so not among [`Point::ALL`]: the files are in place, and it is about to hear.
+    /// Only for a catalog's table, and so not among [`Point::ALL`]: the commit has happened, and it is about to hear.
     Registering,
     /// The commit has happened, and its reply is lost.
     PublishReply,

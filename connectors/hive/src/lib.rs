@@ -132,12 +132,7 @@ impl Link for HiveLink {
     async fn sketch(&self, claim: &Claim, load: &Load, notes: Notes) -> Result<Sketch> {
         let (site, look) = self.look(claim, &notes).await?;
         let (fields, news) = site.plan(load)?;
-        let mut sketch = look.sketch(&site.place, load, Some(&fields)).await?;
-        if !site.place.partition_by.is_empty() {
-            let caveat = "new partitions are registered after the files have moved, so Hive and Spark can lack their rows for a moment";
-            sketch.caveats.push(caveat.into());
-        }
-        Ok(Sketch { ddl: site.ddl(&news), ..sketch })
+        Ok(Sketch { ddl: site.ddl(&news), ..look.sketch(&site.place, load, Some(&fields)).await? })
     }
 
     async fn record_failure(&self, claim: &Claim, epoch: i64, run: &PastRun) -> Result<()> {

@@ -1,4 +1,4 @@
-//! Tells the metastore of a publish, once its files are in place.
+//! Tells the metastore of a publish that is committed.
 //!
 //! Why it is safe: the commit log decides, and its entry holds the news. Each step can be made again, and the last one
 //! changes a property of the table, which ends them. Until then the next claim makes them first, and the engine's own
@@ -32,6 +32,9 @@ pub struct News {
     pub created_at: Option<i32>,
     pub added: Columns,
     pub touched: Touched,
+    /// Rows that the table shows change, so its new columns and partitions are there before the files move. Then the
+    /// move alone shows every change. Otherwise the one call that adds the partitions does.
+    pub makes_room: bool,
 }
 
 /// Hive answers `count(*)` from these, and Spark plans by them. Returns whether there were any.
@@ -66,85 +69,95 @@ impl News {
             && self.created_at.is_none_or(|time| time == table.created_at())
     }
 
-    pub async fn tell(&self, metastore: &Arc<Metastore>, name: &Name) -> Result<()> {
-        self.try_to_tell(metastore, name).await.map_err(|error| {
-            error.detail("note", "the rows are committed, and the job's next run registers them before all else")
-        })
+    /// Before the files move.
+    pub async fn make_room(&self, metastore: &Arc<Metastore>, name: &Name) -> Result<()> {
+        if self.makes_room { self.add(metastore, name).await.map(drop).map_err(unregistered) } else { Ok(()) }
     }
 
-    async fn try_to_tell(&self, metastore: &Arc<Metastore>, name: &Name) -> Result<()> {
+    /// After they have moved.
+    pub async fn tell(&self, metastore: &Arc<Metastore>, name: &Name) -> Result<()> {
+        match self.add(metastore, name).await.map_err(unregistered)? {
+            Some(table) => self.conclude(metastore, name, table).await.map_err(unregistered),
+            None => Ok(()),
+        }
+    }
+
+    async fn create(&self, metastore: &Arc<Metastore>, name: &Name, definition: &Definition) -> Result<Option<Table>> {
+        let properties = Properties::from_iter(self.before.clone().map(|before| (LAST_PUBLISH.into(), before)));
+        metastore.create(definition.table(name, &properties)).await?;
+        let table = metastore.table(name).await?;
+        let folder = |location: &str| locate(location).ok().map(|(_, folder)| folder);
+        if table.as_ref().and_then(|table| folder(&table.location())) == folder(&definition.location) {
+            return Ok(table);
+        }
+        Err(Error::new(format!("the metastore did not create `{name}` at `{}`", definition.location))
+            .help("create the table by hand, and run the job with `--full-refresh`"))
+    }
+
+    /// Adds the table, its columns and its partitions. Returns it, if the news is still pending.
+    async fn add(&self, metastore: &Arc<Metastore>, name: &Name) -> Result<Option<Table>> {
         let mut table = metastore.table(name).await?;
         if table.as_ref().map_or(self.creates.is_some(), |table| self.is_pending(table)) {
             fault::hit(Point::Registering)?;
         }
         if let (None, Some(definition)) = (&table, &self.creates) {
-            let properties = Properties::from_iter(self.before.clone().map(|before| (LAST_PUBLISH.into(), before)));
-            metastore.create(definition.table(name, &properties)).await?;
-            table = metastore.table(name).await?;
-            if table.as_ref().is_none_or(|table| {
-                locate(&table.location()).ok().map(|found| found.1)
-                    != locate(&definition.location).ok().map(|ours| ours.1)
-            }) {
-                return Err(Error::new(format!("the metastore did not create `{name}` at `{}`", definition.location))
-                    .help("drop the table, create it there by hand, and run the job with `--full-refresh`"));
-            }
+            table = self.create(metastore, name, definition).await?;
         }
-        let Some(mut table) = table.filter(|table| self.is_pending(table)) else { return Ok(()) };
+        let Some(mut table) = table.filter(|table| self.is_pending(table)) else { return Ok(None) };
         if define::add_columns(&mut table, &self.added)? {
             // Without CASCADE, Hive would not read the new columns in the partitions that exist.
-            metastore.alter(name, table.clone(), &self.context("CASCADE")).await?;
+            self.alter(metastore, name, table.clone(), "CASCADE").await?;
         }
-        let mut added = BTreeSet::new();
+        let mut new = BTreeSet::new();
         if !table.partition_columns().is_empty() {
-            added = self.tell_partitions(metastore, name, &table).await?;
+            new = &self.touched.filled - &metastore.partition_names(name).await?.into_iter().collect();
         }
-        let Some(mut table) = metastore.table(name).await?.filter(|table| self.is_pending(table)) else {
-            return drop_empty(metastore, name, &table, &added).await;
-        };
+        if !new.is_empty() {
+            metastore.add_partitions(name, new.iter().map(|folder| partition(name, &table, folder)).collect()).await?;
+        }
+        match metastore.table(name).await? {
+            Some(table) if self.is_pending(&table) => Ok(Some(table)),
+            _ => drop_empty(metastore, name, &table, &new).await.map(|()| None),
+        }
+    }
+
+    async fn conclude(&self, metastore: &Arc<Metastore>, name: &Name, mut table: Table) -> Result<()> {
+        if !table.partition_columns().is_empty() {
+            let mut counted = metastore.partitions(name, &Vec::from_iter(self.touched.filled.clone())).await?;
+            counted.retain_mut(|partition| {
+                let mut properties = partition.properties(7);
+                let had_some = forget_statistics(&mut properties);
+                partition.set(7, &properties);
+                had_some
+            });
+            if !counted.is_empty() {
+                metastore.alter_partitions(name, counted).await?;
+            }
+            drop_empty(metastore, name, &table, &self.touched.emptied).await?;
+        }
         let mut properties = table.properties();
         forget_statistics(&mut properties);
         properties.remove("transient_lastDdlTime");
         properties.insert(LAST_PUBLISH.into(), self.after.clone());
         table.0.set(9, &properties);
-        match metastore.alter(name, table, &self.context("DO_NOT_UPDATE_STATS")).await {
+        self.alter(metastore, name, table, "DO_NOT_UPDATE_STATS").await
+    }
+
+    /// A metastore that knows the expected value refuses the change of a run that has been overtaken.
+    async fn alter(&self, metastore: &Arc<Metastore>, name: &Name, table: Table, flag: &str) -> Result<()> {
+        let expected = self.before.iter().flat_map(|before| {
+            [("expected_parameter_key", LAST_PUBLISH), ("expected_parameter_value", before.as_str())]
+        });
+        let context = expected.chain([(flag, "true")]).map(|(key, value)| (key.into(), value.into())).collect();
+        match metastore.alter(name, table, &context).await {
             Err(_) if metastore.table(name).await?.is_some_and(|table| !self.is_pending(&table)) => Ok(()),
             outcome => outcome,
         }
     }
+}
 
-    /// A metastore that knows the expected value refuses the change of a run that has been overtaken.
-    fn context(&self, flag: &str) -> Properties {
-        let expected = self.before.iter().flat_map(|before| {
-            [("expected_parameter_key", LAST_PUBLISH), ("expected_parameter_value", before.as_str())]
-        });
-        expected.chain([(flag, "true")]).map(|(key, value)| (key.into(), value.into())).collect()
-    }
-
-    /// Returns those that it added.
-    async fn tell_partitions(
-        &self,
-        metastore: &Arc<Metastore>,
-        name: &Name,
-        table: &Table,
-    ) -> Result<BTreeSet<String>> {
-        let Touched { filled, emptied } = &self.touched;
-        let known = BTreeSet::from_iter(metastore.partition_names(name).await?);
-        let new = Vec::from_iter((filled - &known).iter().map(|folder| partition(name, table, folder)));
-        if !new.is_empty() {
-            metastore.add_partitions(name, new).await?;
-        }
-        let mut counted = metastore.partitions(name, &Vec::from_iter(filled & &known)).await?;
-        counted.retain_mut(|partition| {
-            let mut properties = partition.properties(7);
-            let had_some = forget_statistics(&mut properties);
-            partition.set(7, &properties);
-            had_some
-        });
-        if !counted.is_empty() {
-            metastore.alter_partitions(name, counted).await?;
-        }
-        drop_empty(metastore, name, table, emptied).await.map(|()| filled - &known)
-    }
+fn unregistered(error: Error) -> Error {
+    error.detail("note", "the rows are committed, and the job's next run registers them before all else")
 }
 
 async fn drop_empty(metastore: &Arc<Metastore>, name: &Name, table: &Table, folders: &BTreeSet<String>) -> Result<()> {

@@ -144,6 +144,7 @@ impl Site {
             created_at: self.table.as_ref().map(Table::created_at),
             added: Columns::new(),
             touched: Touched::default(),
+            makes_room: false,
         };
         if self.table.is_some() {
             news.added = added;

@@ -9,7 +9,7 @@ use engine_contract::{
     Claim, Claimed, Error, ErrorKind, Layout, Load, Loader, Notes, Prepared, Publish, Receipt, Result, Sealed, Sql,
     Target,
 };
-use engine_files::table::{FileTarget, Hold, blocking};
+use engine_files::table::{FileTarget, Hold, blocking, last_publish};
 use serde_json::json;
 
 use crate::metastore::Metastore;
@@ -33,6 +33,12 @@ impl HiveTarget {
         notes: Notes,
     ) -> Result<Claimed> {
         let first = Site::find(metastore, name.clone(), &claim.storage, false).await?.place;
+        // The claim makes the moves that the last publish has left.
+        if let (news, true) = last_publish(&first.store, &first.path).await?
+            && let Some(news) = News::of(news.as_ref())?
+        {
+            news.make_room(metastore, &name).await?;
+        }
         let hold = Hold::take(first.store.clone(), first.path.clone(), claim, timeout).await?;
         if let Some(news) = News::of(hold.state.news.as_ref())? {
             // A table that was dropped with its files is not made again.
@@ -56,11 +62,11 @@ impl HiveTarget {
         })
     }
 
-    async fn tell(&mut self) -> Result<()> {
-        match &self.news {
-            Some(news) => news.tell(&self.metastore, &self.site.name).await,
-            None => Ok(()),
-        }
+    async fn finish(&mut self) -> Result<()> {
+        let Some(news) = &self.news else { return self.files.move_files().await };
+        news.make_room(&self.metastore, &self.site.name).await?;
+        self.files.move_files().await?;
+        news.tell(&self.metastore, &self.site.name).await
     }
 }
 
@@ -89,6 +95,8 @@ impl Target for HiveTarget {
         let sealed = self.files.seal(receipts).await?;
         if let Some(news) = &mut self.news {
             news.touched = self.files.touched.clone();
+            let mut known = self.site.place.registered.iter().flatten();
+            news.makes_room = known.any(|own| news.touched.filled.contains(own) || news.touched.emptied.contains(own));
             self.files.announce(serde_json::to_value(news)?);
         }
         Ok(sealed)
@@ -99,15 +107,15 @@ impl Target for HiveTarget {
     }
 
     async fn publish(&mut self, publish: &Publish) -> Result<()> {
-        self.files.publish(publish).await?;
-        self.tell().await
+        self.files.commit(publish).await?;
+        self.finish().await
     }
 
     async fn published(&mut self) -> Result<bool> {
-        if !self.files.published().await? {
+        if !self.files.is_committed().await? {
             return Ok(false);
         }
-        self.tell().await.map(|()| true)
+        self.finish().await.map(|()| true)
     }
 
     async fn sweep(self: Box<Self>) -> Result<()> {

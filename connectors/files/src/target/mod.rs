@@ -19,8 +19,8 @@ use engine_contract::fault::{self, Point};
 use engine_contract::handoff::Receiver;
 use engine_contract::value::calendar;
 use engine_contract::{
-    Claim, Error, Field, Found, Layout, Load, Loader, Notes, PastRun, Prepared, Publish, Receipt, Result, Sealed, Sql,
-    Target, Token,
+    Claim, Error, ErrorKind, Field, Found, Layout, Load, Loader, Notes, PastRun, Prepared, Publish, Receipt, Result,
+    Sealed, Sql, Target, Token,
 };
 use serde::Deserialize;
 
@@ -73,7 +73,8 @@ pub struct FileTarget {
     moves: Moves,
     /// Known once it is sealed.
     pub touched: Touched,
-    committed: bool,
+    /// `None` after a commit whose reply was lost.
+    committed: Option<bool>,
     notes: Notes,
     _lock: Option<Lock>,
 }
@@ -99,7 +100,7 @@ impl FileTarget {
             work: None,
             moves: Moves::Nothing,
             touched: Touched::default(),
-            committed: false,
+            committed: Some(false),
             notes,
             _lock: lock,
         };
@@ -139,6 +140,35 @@ impl FileTarget {
         }
         self.work = Some(Work { loader: PartLoader { staging, notes: self.notes.clone() }, merge, swap });
         Ok(prepared)
+    }
+
+    /// The first half of a publish, which decides.
+    pub async fn commit(&mut self, publish: &Publish) -> Result<()> {
+        let mut state = self.state.clone();
+        for (all, own) in [(&mut state.marks, &publish.mark), (&mut state.columns, &publish.columns)] {
+            match own {
+                Some(own) => all.insert(self.state_id.clone(), own.clone()),
+                None => all.remove(&self.state_id),
+            };
+        }
+        state.add_run(&self.state_id, PastRun { ended_at: calendar::now(), ..publish.run.clone() });
+        let (epoch, moves) = (self.epoch.clone(), self.moves.clone());
+        self.committed = None;
+        let outcome = blocking(move || epoch.commit(state, &moves)).await;
+        let is_lost = outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::Disconnected);
+        self.committed = (!is_lost).then_some(outcome.is_ok());
+        outcome
+    }
+
+    pub async fn is_committed(&mut self) -> Result<bool> {
+        let (epoch, known) = (self.epoch.clone(), self.committed);
+        Ok(*self.committed.insert(blocking(move || known.map_or_else(|| epoch.committed(), Ok)).await?))
+    }
+
+    /// The second half.
+    pub async fn move_files(&mut self) -> Result<()> {
+        let (epoch, moves) = (self.epoch.clone(), self.moves.clone());
+        blocking(move || epoch.finish(&moves)).await
     }
 
     fn work(&mut self) -> Result<&mut Work> {
@@ -206,32 +236,15 @@ impl Target for FileTarget {
     }
 
     async fn publish(&mut self, publish: &Publish) -> Result<()> {
-        let mut state = self.state.clone();
-        for (all, own) in [(&mut state.marks, &publish.mark), (&mut state.columns, &publish.columns)] {
-            match own {
-                Some(own) => all.insert(self.state_id.clone(), own.clone()),
-                None => all.remove(&self.state_id),
-            };
-        }
-        state.add_run(&self.state_id, PastRun { ended_at: calendar::now(), ..publish.run.clone() });
-        let (epoch, moves) = (self.epoch.clone(), self.moves.clone());
-        // Until the outcome is known, an abort must spare the stage.
-        self.committed = true;
-        let outcome = blocking(move || epoch.commit(state, &moves).map(|()| epoch.finish(&moves))).await;
-        self.committed = outcome.is_ok();
-        outcome?
+        self.commit(publish).await?;
+        self.move_files().await
     }
 
     async fn published(&mut self) -> Result<bool> {
-        let (epoch, moves, known) = (self.epoch.clone(), self.moves.clone(), self.committed);
-        // Until the outcome is known, an abort must spare the stage.
-        self.committed = true;
-        self.committed = blocking(move || {
-            let committed = known || epoch.committed()?;
-            committed.then(|| epoch.finish(&moves)).transpose().map(|_| committed)
-        })
-        .await?;
-        Ok(self.committed)
+        if !self.is_committed().await? {
+            return Ok(false);
+        }
+        self.move_files().await.map(|()| true)
     }
 
     async fn sweep(self: Box<Self>) -> Result<()> {
@@ -242,6 +255,7 @@ impl Target for FileTarget {
 
     async fn abort(self: Box<Self>) -> Result<()> {
         let epoch = self.epoch.clone();
-        if self.committed { Ok(()) } else { blocking(move || epoch.discard()).await }
+        // While the outcome is not known, the stage has to stay.
+        if self.committed == Some(false) { blocking(move || epoch.discard()).await } else { Ok(()) }
     }
 }
