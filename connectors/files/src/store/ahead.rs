@@ -52,11 +52,20 @@ struct Window {
     bytes: Bytes,
     /// [`Ahead::fetched`] when it was last read.
     used: u64,
+    /// Where in `bytes` that read began.
+    place: usize,
 }
 
 impl Window {
     fn end(&self) -> u64 {
         self.start + self.bytes.len() as u64
+    }
+
+    /// Keeps what is read next. A copy, since a slice would hold on to the rest.
+    fn shrink(&mut self, most: usize) {
+        let next = &self.bytes[self.place..];
+        self.bytes = Bytes::copy_from_slice(&next[..most.min(next.len())]);
+        (self.start, self.place) = (self.start + self.place as u64, 0);
     }
 }
 
@@ -85,8 +94,9 @@ impl Ahead {
             Some(index) => self.windows.remove(index),
             None => self.fetch(at, wanted)?,
         };
-        let bytes = window.bytes.slice((at - window.start) as usize..);
-        self.windows.push(Window { used: self.fetched, ..window });
+        let place = (at - window.start) as usize;
+        let bytes = window.bytes.slice(place..);
+        self.windows.push(Window { used: self.fetched, place, ..window });
         Ok(bytes.slice(..wanted.min(bytes.len())))
     }
 
@@ -106,10 +116,18 @@ impl Ahead {
         }?;
         self.fetched += bytes.len() as u64;
         let mut held = bytes.len() + self.windows.iter().map(|window| window.bytes.len()).sum::<usize>();
+        // Columns come round in turn, so the window that has waited longest is the one that is needed next.
+        for window in self.windows.iter_mut().filter(|window| window.bytes.len() > share) {
+            if held > BUDGET {
+                held -= window.bytes.len();
+                window.shrink(share * 3 / 4);
+                held += window.bytes.len();
+            }
+        }
         while held > BUDGET {
             held -= self.windows.remove(0).bytes.len();
         }
-        let window = Window { start: at, bytes, used: self.fetched };
+        let window = Window { start: at, bytes, used: self.fetched, place: 0 };
         if before.is_some() && window.bytes.len() == LARGEST && window.end() < self.size && self.windows.is_empty() {
             let (origin, start) = (self.origin.clone(), window.end());
             let length = (self.size - start).min(LARGEST as u64) as usize;
