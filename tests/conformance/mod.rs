@@ -57,24 +57,27 @@ macro_rules! cases {
 }
 
 macro_rules! suite {
-    (every $kind:ident) => {
+    // Enough for one more store under formats and a protocol that others cover.
+    (store $kind:ident) => {
         cases!($kind:
-            values::{every_source_arrives_exact, a_value_that_does_not_fit_leaves_the_target_alone, rows_of_20_mb_pass},
-            targets::{any_number_of_rows_is_committed, replace_and_append_keep_their_word, odd_names_work},
-            marks::{
-                a_cursor_loads_each_row_once,
-                a_dropped_target_loads_from_the_beginning,
-                state_id_and_full_refresh_govern_the_mark,
-                two_jobs_share_a_target,
-            },
+            values::{a_value_that_does_not_fit_leaves_the_target_alone},
+            targets::{replace_and_append_keep_their_word, odd_names_work},
+            marks::{a_cursor_loads_each_row_once, a_dropped_target_loads_from_the_beginning, two_jobs_share_a_target},
             protocol::{
-                a_first_load_survives_a_fault_at_each_point,
-                an_append_survives_a_fault_at_each_point,
                 a_replace_survives_a_fault_at_each_point,
                 a_stalled_run_is_fenced,
                 racing_runs_load_each_row_once,
                 a_signal_rolls_back,
             },
+        );
+    };
+    (every $kind:ident) => {
+        suite!(store $kind);
+        cases!($kind:
+            values::{every_source_arrives_exact, rows_of_20_mb_pass},
+            targets::{any_number_of_rows_is_committed},
+            marks::{state_id_and_full_refresh_govern_the_mark},
+            protocol::{a_first_load_survives_a_fault_at_each_point, an_append_survives_a_fault_at_each_point},
         );
     };
     (database $kind:ident) => {
@@ -127,11 +130,11 @@ connectors! {
     csv_folder: every CsvFolder,
     parquet_file: every ParquetFile,
     parquet_folder: every ParquetFolder,
-    s3_file: every S3File,
+    s3_file: store S3File,
     s3_folder: every S3Folder,
     hdfs_folder: every HdfsFolder,
-    sftp_folder: every SftpFolder,
-    ftp_folder: every FtpFolder,
-    ftps_file: every FtpsFile,
+    sftp_folder: store SftpFolder,
+    ftp_folder: store FtpFolder,
+    ftps_file: store FtpsFile,
     hive: every Hive,
 }

@@ -22,8 +22,12 @@ fn the_certificate_is_checked_and_tls_is_never_left_out() {
     rig.send(&bare.replace("ftps:", "ftp:"), &[]).failed(&["cannot log in", "ftps://"]);
     assert_eq!(rig.remote.names(""), [""; 0]);
     rig.send(bare, &[("SSL_CERT_FILE", &ca)]).succeeded();
-    rig.send(&format!("{}&tls=implicit", rig.remote.url_at(setting("IMPLICIT_FTPS_PORT").parse().unwrap())), &[])
-        .succeeded();
+    let implicit = format!("{}&tls=implicit", rig.remote.url_at(setting("IMPLICIT_FTPS_PORT").parse().unwrap()));
+    let self_signed = implicit.replace("ca.pem", "self-signed.pem");
+    rig.send(&self_signed, &[]).succeeded();
+    for wrong in [implicit, self_signed.replace("localhost", "127.0.0.1")] {
+        rig.send(&wrong, &[]).failed(&["certificate", "ca_file"]);
+    }
 
     let plain = Rig::new(Server::Ftp);
     let url = format!("{}?ca_file={ca}", plain.remote.url().replace("ftp:", "ftps:"));

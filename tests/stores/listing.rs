@@ -11,6 +11,7 @@ on_servers! {
     a_listing_has_several_pages: s3 S3, hdfs Hdfs, sftp Sftp;
     a_file_that_changes_is_an_error: s3 S3, hdfs Hdfs, sftp Sftp, ftp Ftp, ftps Ftps;
     wide_parquet_is_read_in_ranges: s3 S3, hdfs Hdfs, sftp Sftp, ftp Ftp, ftps Ftps;
+    partitions_come_and_go: s3 S3, hdfs Hdfs, sftp Sftp, ftp Ftp;
     looking_writes_nothing: s3 S3, hdfs Hdfs, sftp Sftp, ftps Ftps;
 }
 
@@ -85,6 +86,26 @@ pq.write_table(t, 'local/t.parquet', row_group_size=600, write_batch_size=20, da
     let copy = rig.remote.fetch("copy.parquet").join("copy.parquet");
     let code = format!("print(pq.read_table('local/t.parquet').equals(pq.read_table({copy:?})))");
     assert_eq!(python(rig.project.path(), &code), "True");
+}
+
+fn partitions_come_and_go(server: Server) {
+    let rig = Rig::new(server);
+    let load = |rows: &str, mode: &str| {
+        let to = format!("path: out, format: csv, partition_by: [day, region], mode: {mode}");
+        rig.sending(&rig.remote.url(), "t.csv", &to).project.write("local/t.csv", &format!("id,day,region\n{rows}"));
+        rig.apply(&[]).succeeded();
+        let folder = |name: String| name.rsplit_once('/').unwrap().0.to_owned();
+        Vec::from_iter(rig.remote.names("out/").into_iter().map(folder)).join(" ")
+    };
+    assert_eq!(load("1,1,a\n2,1,b\n", "replace"), "out/day=1/region=a out/day=1/region=b");
+    load("3,2,a\n4,2,x/y\n", "append");
+    load("5,3,a\n", "append");
+    assert_eq!(rig.rows("out/day=2/region=a"), ["3"]);
+    assert_eq!([rig.receive("out").written(), rig.receive("out/day=2/region=x%2Fy").written()], [5, 1]);
+    rig.remote.write([("out/day=3/region=a/.part.crc", ""), ("out/day=3/_SUCCESS", "")]);
+    assert_eq!(load("6,1,b\n7,4,a\n", "replace"), "out/day=1/region=b out/day=4/region=a");
+    assert_eq!((rig.rows("out/"), rig.remote.leftovers()), (vec!["6".into(), "7".into()], Vec::new()));
+    assert!(!rig.remote.fetch("out/").join("out/day=2").exists());
 }
 
 fn looking_writes_nothing(server: Server) {

@@ -1,5 +1,6 @@
 //! S3: credentials, folder markers and uploads.
 
+use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
 
 use super::Rig;
@@ -100,4 +101,30 @@ fn a_commit_whose_upload_has_expired_is_an_error() {
     drop(rig.hold("<CompleteMultipartUpload", 2, to));
     rig.remote.client("client.expire_uploads()");
     rig.sending(&rig.remote.url(), "t.csv", to).apply(&[]).failed(&["t.csv", "was committed", "--full-refresh"]);
+}
+
+#[test]
+fn a_role_is_asked_for_only_on_request() {
+    let (rig, url, endpoint) = rig();
+    let mock = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = format!("http://{}", mock.local_addr().unwrap());
+    std::thread::spawn(move || {
+        let keys = r#"{"AccessKeyId": "tester", "SecretAccessKey": "s3-s3cret-key", "Token": "", "Expiration": "2999-01-01T00:00:00Z"}"#;
+        for (mut client, body) in mock.incoming().flatten().zip(["token", "role", keys]) {
+            BufReader::new(&client).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).for_each(drop);
+            write!(client, "HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: {}\r\n\r\n{body}", body.len())
+                .unwrap();
+        }
+    });
+    // The mock is the proxy too, so a request for any other host could not leave the machine.
+    let mocks = ["AWS_METADATA_ENDPOINT", "HTTP_PROXY", "http_proxy"].map(|name| (name, address.as_str()));
+    let direct = ["NO_PROXY", "no_proxy"].map(|name| (name, "127.0.0.1"));
+    rig.send(&format!("{url}?credentials=role&endpoint={endpoint}"), &[&mocks[..], &direct].concat()).succeeded();
+}
+
+#[test]
+fn no_credentials_can_be_chosen() {
+    let (rig, url, endpoint) = rig();
+    let url = format!("{url}?credentials=none&endpoint={endpoint}");
+    rig.send(&url, &[KEYS[0], KEYS[1], ("AWS_METADATA_ENDPOINT", &endpoint)]).failed(&["AccessDenied"]);
 }

@@ -4,13 +4,13 @@ import org.apache.hadoop.hdfs.HdfsConfiguration;
 import org.apache.hadoop.hdfs.MiniDFSCluster;
 import org.apache.hadoop.hdfs.MiniDFSNNTopology;
 
-/** A standby NameNode, an active one and a DataNode in one JVM. Arguments: folder, standby port, active port, web port. */
+/** A standby NameNode, an active one and two DataNodes in one JVM. Arguments: folder, standby port, active port, web port. */
 public class Cluster {
   public static void main(String[] arguments) throws Exception {
     Configuration settings = new HdfsConfiguration();
     settings.setBoolean("dfs.permissions.enabled", false);
     settings.setBoolean("dfs.namenode.edits.noeditlogchannelflush", true);
-    // A file may close before its DataNode has reported, which spares a client's pause.
+    // With two copies, a file may close before its DataNodes have reported, which spares a client's pause.
     settings.setInt("dfs.namenode.file.close.num-committed-allowed", 1);
     // Small files then have several blocks, and small folders several pages.
     settings.setLong("dfs.blocksize", 4 << 20);
@@ -22,6 +22,7 @@ public class Cluster {
             .setHttpPort(Integer.parseInt(arguments[3])));
     MiniDFSCluster cluster = new MiniDFSCluster.Builder(settings, new File(arguments[0]))
         .nnTopology(new MiniDFSNNTopology().addNameservice(service))
+        .numDataNodes(2)
         .storagesPerDatanode(1)
         .build();
     cluster.transitionToActive(1);

@@ -161,3 +161,15 @@ fn partitions_come_and_go() {
         assert_eq!(left, ["d=2", "d=2/r=c", "d=2/r=c/5"]);
     }
 }
+
+#[test]
+fn an_entry_without_the_list_of_publishes_is_finished() {
+    let (_root, log) = log();
+    let entry = r#"{"version":1,"run_id":"old","state":{"marks":{"job":"1"},"witness":null,"runs":{}},
+        "publish":["stage-1-0",{"folder":{"add":[{"staged":"a.staged","name":"a.csv"}],"remove":[],"continues":false}}]}"#;
+    fs::write(log.entry_path(2), entry).unwrap();
+    fs::create_dir(log.folder.join("stage-1-0")).unwrap();
+    fs::write(log.folder.join("stage-1-0/a.staged"), "x").unwrap();
+    assert_eq!(log.claim("next").unwrap().1, marked("1"));
+    assert_eq!(visible(&log), ["a.csv"]);
+}

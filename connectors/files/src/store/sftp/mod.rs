@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use bytes::Bytes;
-use futures_util::{StreamExt, stream};
+use futures_util::{FutureExt, StreamExt, stream};
 use russh_sftp::client::RawSftpSession;
 use russh_sftp::client::error::Error as SftpError;
 use russh_sftp::extensions::HardlinkExtension;
@@ -295,7 +295,12 @@ impl Writer {
         self.at += bytes.len() as u64;
         if !bytes.is_empty() {
             let write = async move { file.session.ask(file.session.raw.write(&file.id, at, bytes)).await.map(drop) };
-            self.sent.push_back(RUNTIME.spawn(write));
+            // Its first poll sends the request, here and so in order: some servers take no other.
+            let (mut write, _inside) = (Box::pin(write), RUNTIME.enter());
+            match write.as_mut().now_or_never() {
+                Some(reply) => reply?,
+                None => self.sent.push_back(RUNTIME.spawn(write)),
+            }
         }
         while let Some(reply) = (self.sent.len() > open).then(|| self.sent.pop_front()).flatten() {
             RUNTIME.block_on(reply)??;
