@@ -4,7 +4,7 @@ use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
 
 use super::Rig;
-use crate::support::{Server, python};
+use crate::support::{Cut, Proxy, Server, python};
 
 const KEYS: [(&str, &str); 2] = [("AWS_ACCESS_KEY_ID", "tester"), ("AWS_SECRET_ACCESS_KEY", "s3-s3cret-key")];
 
@@ -81,6 +81,16 @@ fn folder_markers_are_no_files() {
     assert_eq!((&job["rows_read"], &job["warnings"]), (&1.into(), &serde_json::json!([])));
     rig.sending(&rig.remote.url(), "t.csv", "path: out, format: csv, mode: append").apply(&[]).succeeded();
     assert_eq!(rig.rows("out"), ["1"]);
+}
+
+#[test]
+fn a_small_file_is_fetched_once() {
+    let rig = Rig::new(Server::S3);
+    rig.remote.write((0..30).map(|id| (format!("d/{id}.csv"), format!("id\n{id}\n"))));
+    let proxy = Proxy::to(rig.remote.port(), Cut::Never);
+    assert_eq!(rig.receiving(&rig.remote.url_at(proxy.port), "path: d").apply(&[]).written(), 30);
+    // And asked once more whether it has changed.
+    assert!(proxy.round_trips() <= 2 * 30 + 10, "{}", proxy.round_trips());
 }
 
 #[test]

@@ -54,7 +54,8 @@ fn keys_come_from_files_or_the_agent() {
     let file = fs::File::open(format!("{}/ed25519", setting("SSH_KEYS"))).unwrap();
     let added = Command::new("ssh-add").args(["-q", "-"]).env("SSH_AUTH_SOCK", &socket).stdin(file).status().unwrap();
     let outcome = rig.send(&url, &[("SSH_AUTH_SOCK", socket.to_str().unwrap())]);
-    agent.kill().and_then(|()| agent.wait()).unwrap();
+    agent.kill().unwrap();
+    agent.wait().unwrap();
     assert!(added.success());
     outcome.succeeded();
 

@@ -4,16 +4,24 @@ use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use bytes::Bytes;
 use engine_contract::{Error, Result};
 use serde::{Deserialize, Serialize};
+use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::ahead::Ahead;
 use super::backend::{Node, Shape};
 use super::net::locked;
 use super::{Store, failed, if_present, local};
+
+/// A source opens each file several times: for its columns, its types and its rows. A small one is fetched once.
+const SMALL_BYTES: u64 = 256 << 10;
+/// The bytes of such files that this process may hold.
+static KEPT: Semaphore = Semaphore::const_new(16 << 20);
+
+type Kept = Arc<OnceLock<(Bytes, SemaphorePermit<'static>)>>;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Stored {
@@ -26,6 +34,8 @@ pub struct Stored {
     pub version: String,
     #[serde(skip, default = "Store::bound")]
     store: Store,
+    #[serde(skip)]
+    kept: Kept,
 }
 
 impl PartialEq for Stored {
@@ -39,7 +49,14 @@ impl Eq for Stored {}
 
 impl Stored {
     pub(super) fn new(store: &Store, path: PathBuf, node: Node) -> Self {
-        Self { path, bytes: node.bytes, modified: node.modified, version: node.version, store: store.clone() }
+        Self {
+            path,
+            bytes: node.bytes,
+            modified: node.modified,
+            version: node.version,
+            store: store.clone(),
+            kept: Kept::default(),
+        }
     }
 
     /// A remote file is not touched before its first read.
@@ -51,14 +68,15 @@ impl Stored {
             Content::Local(file)
         } else {
             let file = self.clone();
-            Content::Remote(Mutex::new(Ahead::new(self.bytes, move || {
+            let ahead = Ahead::new(self.bytes, move || {
                 let backend = file.store.backend();
                 // Each request to S3 names the version that it wants.
                 if !matches!(file.store, Store::S3(_)) {
                     file.expect(backend.stat(&file.path)?).map_err(io::Error::other)?;
                 }
                 backend.open(&file)
-            })))
+            });
+            Content::Remote(Mutex::new(ahead), self.kept.clone())
         };
         Ok(Opened { content: content.into(), at: 0, bytes: self.bytes })
     }
@@ -93,7 +111,7 @@ impl Stored {
 
 enum Content {
     Local(File),
-    Remote(Mutex<Ahead>),
+    Remote(Mutex<Ahead>, Kept),
 }
 
 /// Its calls may wait. A clone has a position of its own.
@@ -127,7 +145,18 @@ impl Read for Opened {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let read = match &*self.content {
             Content::Local(file) => file.read_at(buffer, self.at)?,
-            Content::Remote(ahead) => locked(ahead).read(self.at, buffer.len())?.as_ref().read(buffer)?,
+            Content::Remote(ahead, kept) if self.bytes <= SMALL_BYTES => {
+                let whole = match kept.get() {
+                    Some((whole, _)) => whole.clone(),
+                    None => locked(ahead).read(0, self.bytes as usize)?,
+                };
+                if let Ok(room) = KEPT.try_acquire_many(self.bytes as u32) {
+                    // A copy, since a client's buffer can be far larger than what it holds.
+                    kept.get_or_init(|| (Bytes::copy_from_slice(&whole), room));
+                }
+                whole.get(self.at as usize..).unwrap_or_default().read(buffer)?
+            }
+            Content::Remote(ahead, _) => locked(ahead).read(self.at, buffer.len())?.as_ref().read(buffer)?,
         };
         self.at += read as u64;
         Ok(read)
