@@ -6,7 +6,7 @@ import threading
 from statistics import median
 from typing import Any
 
-from lab import ENGINE, Lab, job, open_lab
+from lab import ENGINE, KEY, Lab, job, open_lab
 
 LATENCY = 0.020
 
@@ -82,6 +82,14 @@ def main() -> None:
         ]:
             measure(f"PostgreSQL → PostgreSQL, {size}", to_postgres(table))
             measure(f"PostgreSQL → Parquet, {size}", to_parquet(table))
+        for table, size in [("lineitem", "`lineitem`"), ("tenfold", "ten times the rows")]:
+            folder = {"path": "out/t", "format": "parquet"}
+            by_day = job("src", {"table": table}, "files", folder | {"partition_by": ["l_shipdate"]})
+            measure(f"PostgreSQL → 2,500 Parquet partitions, {size}", {"t": by_day})
+            changes = f"select {KEY}, l_tax + 1 as l_tax from {table} where l_orderkey % 10 = 3"
+            update = job("src", {"query": changes}, "files", folder | {"mode": "update", "key": KEY.split(", ")})
+            jobs = to_parquet(table) | {"u": update | {"depends_on": ["t"]}}
+            measure(f"PostgreSQL → Parquet, then an `update` of 10% of it, {size}", jobs)
         eight = {name: jobs[name] for name in "abcdefgh" for jobs in [to_parquet("lineitem", name)]}
         measure("8 Parquet jobs, `--jobs 8`", eight, "--jobs 8")
         measure("The same with `--memory 128MiB`", eight, "--jobs 8 --memory 128MiB")
