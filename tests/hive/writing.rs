@@ -178,7 +178,9 @@ fn a_run_that_is_killed_anywhere_is_finished_by_the_next() {
         .job("table: t, cursor: id", "table: t, mode: append, partition_by: [k]");
     let reader = Project::between(&both.hive.url(), "file:out");
     reader.job("table: t", "path: t.csv, mode: replace");
-    for (number, point) in [Point::Registering].into_iter().chain(Point::ALL).chain([Point::Registering]).enumerate() {
+    for (number, point) in
+        [Point::Registering].into_iter().chain(Point::ALL).chain([Point::Registering, Point::Moved]).enumerate()
+    {
         both.db.sql(&format!("insert into t (k) values (0), ({number})"));
         both.project.start_apply(&[("ENGINE_FAULT", &format!("{point:?}:kill"))]).wait().expect(137);
         if point == Point::Registering {
@@ -187,6 +189,36 @@ fn a_run_that_is_killed_anywhere_is_finished_by_the_next() {
         both.project.apply().succeeded();
     }
     assert_eq!(both.hive.rows("t", &["id", "k"]), Some(both.db.rows("t", &["id", "k"])));
+}
+
+#[test]
+fn a_table_on_hdfs_is_replaced_by_pointing_it_elsewhere() {
+    let both = Both::new(Kind::Postgres, Hive::on_hdfs());
+    both.db.sql("create table t (id int primary key, v int); insert into t values (1, 0), (2, 0)");
+    both.hive.sql(
+        "create table native (id int, v int) using parquet;\ncreate table text (id int, v int) stored as textfile",
+    );
+    for table in ["native", "text"] {
+        both.hive.sql(&format!("insert into {table} values (9, 9)"));
+        for mode in ["replace", "upsert", "replace"] {
+            let old = both.hive.rows(table, &["id", "v"]);
+            both.db.sql("update t set v = v + 1");
+            let project = both.between(&both.db.url(), &both.hive.url());
+            project.job_with("parallelism: 2", "table: t", &format!("table: {table}, mode: {mode}"));
+            project.start_apply(&[("ENGINE_FAULT", "Moved:kill")]).wait().expect(137);
+            assert_eq!(both.hive.rows(table, &["id", "v"]), old, "{table} {mode}");
+            project.apply().succeeded();
+            assert_eq!(both.hive.rows(table, &["id", "v"]), Some(both.db.rows("t", &["id", "v"])), "{table} {mode}");
+        }
+        both.write("query: 'select 3 as id, 0 as v'", &format!("table: {table}, mode: append")).succeeded();
+        assert_eq!(both.read(&format!("table: {table}")).written(), 3);
+        let beside = format!(
+            "file = spark._jvm.org.apache.hadoop.fs.Path(sql('select input_file_name() from {table}').first()[0])
+found = file.getFileSystem(spark._jsc.hadoopConfiguration()).listStatus(file.getParent().getParent().getParent())
+print([name[:8] for each in found if (name := each.getPath().getName()) != '_SUCCESS'])"
+        );
+        assert_eq!(both.hive.python(&beside), "['_engine_']");
+    }
 }
 
 #[test]

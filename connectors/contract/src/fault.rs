@@ -23,6 +23,8 @@ pub enum Point {
     PublishMarked,
     /// Only for a catalog's table, and so not among [`Point::ALL`]: the commit has happened, and it is about to hear.
     Registering,
+    /// The same, once the files have moved.
+    Moved,
     /// The commit has happened, and its reply is lost.
     PublishReply,
     /// The run is published, and nothing is swept.

@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use engine_contract::fault::{self, Point};
 use engine_contract::{Error, Result, Token};
-use engine_files::table::{NULL_FOLDER, Touched, blocking, pairs};
+use engine_files::table::{NULL_FOLDER, Relocation, Touched, blocking, pairs, remove_old, split_generation};
 use serde::{Deserialize, Serialize};
 
 use crate::define::{self, Definition};
@@ -76,10 +76,14 @@ impl News {
 
     /// After they have moved.
     pub async fn tell(&self, metastore: &Arc<Metastore>, name: &Name) -> Result<()> {
-        match self.add(metastore, name).await.map_err(unregistered)? {
-            Some(table) => self.conclude(metastore, name, table).await.map_err(unregistered),
-            None => Ok(()),
+        if let Some(table) = self.add(metastore, name).await.map_err(unregistered)? {
+            self.conclude(metastore, name, table).await.map_err(unregistered)?;
         }
+        let Some(relocation) = &self.touched.relocation else { return Ok(()) };
+        let has_moved = |table: &Table| split_generation(&table.location()).1 == relocation.within;
+        let Some(table) = metastore.table(name).await?.filter(has_moved) else { return Ok(()) };
+        let (store, home) = table.home()?;
+        remove_old(store, home, relocation).await.map_err(|error| error.detail("note", "the rows are published"))
     }
 
     async fn create(&self, metastore: &Arc<Metastore>, name: &Name, definition: &Definition) -> Result<Option<Table>> {
@@ -134,6 +138,9 @@ impl News {
                 metastore.alter_partitions(name, counted).await?;
             }
             drop_empty(metastore, name, &table, &self.touched.emptied).await?;
+        }
+        if let Some(Relocation { within, .. }) = &self.touched.relocation {
+            table.relocate(&format!("{}/{}", split_generation(&table.location()).0, within.trim_end_matches('/')));
         }
         let mut properties = table.properties();
         forget_statistics(&mut properties);

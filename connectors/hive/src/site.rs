@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use engine_contract::file_options::{Format, Storage};
 use engine_contract::{Error, Field, Found, Load, Outline, Result, names};
-use engine_files::table::{Place, Touched, blocking, unique};
+use engine_files::table::{Place, Store, Touched, blocking, split_generation, unique};
 
 use crate::define::{Definition, alter_ddl};
 use crate::metastore::Metastore;
@@ -78,7 +78,7 @@ impl Site {
             }
         };
         let (location, mut codec) = (model.location(), model.codec(&model.storage(), storage.compression)?);
-        let (store, root) = locate(&location)?;
+        let ((store, root), within) = (model.home()?, split_generation(&location).1);
         let mut partition_by = Vec::from_iter(storage.partition_by.iter().map(|name| name.to_lowercase()));
         if table.is_some() {
             check_writable(&name, &model, codec.format, storage)?;
@@ -99,6 +99,9 @@ impl Site {
             }
             registered = names.into_iter().collect();
         }
+        // A local disk exchanges folders, and no call moves partitions on condition that no later run has.
+        let relocates =
+            table.as_ref().is_some_and(Table::owns_files) && partition_by.is_empty() && !matches!(store, Store::Local);
         // It depends on the load.
         codec.schema.clear();
         let place = blocking(move || {
@@ -106,7 +109,16 @@ impl Site {
                 Error::new(format!("a table cannot lie at `{}`", root.display())).help("give it a folder of its own")
             })?;
             let path = store.destination(parent, own.as_ref(), true)?;
-            Ok(Place { path, store, folder: true, codec, partition_by, registered: Some(registered) })
+            Ok(Place {
+                path,
+                store,
+                folder: true,
+                codec,
+                partition_by,
+                registered: Some(registered),
+                within,
+                relocates,
+            })
         });
         Ok(Self { name, table, location, place: place.await?.into() })
     }

@@ -50,7 +50,7 @@ async fn existing(metastore: &Arc<Metastore>, name: &Name) -> Result<Table> {
 
 /// An account that may read only the table cannot see the log beside it, and has to do without.
 async fn settled_news(name: &Name, table: &Table) -> Result<Option<Token>> {
-    let (store, root) = locate(&table.location())?;
+    let (store, root) = table.home()?;
     let (news, unfinished) = last_publish(&store, &root).await.unwrap_or_default();
     if unfinished || News::of(news.as_ref())?.is_some_and(|news| news.is_pending(table)) {
         return Err(Error::of(ErrorKind::Passing, format!("a publish into `{name}` is unfinished"))

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use engine_contract::file_options::{Compression, FileSpec, Format};
 use engine_contract::{Error, Result, TableName};
-use engine_files::table::{Codec, HiveText, Store};
+use engine_files::table::{Codec, HiveText, Store, split_generation};
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use serde::{Deserialize, Serialize};
 
@@ -66,6 +66,29 @@ impl Table {
 
     pub fn location(&self) -> String {
         self.storage().text(2)
+    }
+
+    /// The store, and the folder that has the table's log.
+    pub fn home(&self) -> Result<(Store, PathBuf)> {
+        locate(split_generation(&self.location()).0)
+    }
+
+    /// Whether its files go when it is dropped, so that nobody can rely on where they lie.
+    pub fn owns_files(&self) -> bool {
+        self.0.text(12) == "MANAGED_TABLE"
+            || self.properties().get("external.table.purge").is_some_and(|flag| flag.eq_ignore_ascii_case("true"))
+    }
+
+    pub fn relocate(&mut self, location: &str) {
+        let mut storage = self.storage();
+        let mut serde = storage.inner(7);
+        let mut settings = serde.properties(3);
+        // Spark's own tables have it here too.
+        settings.entry("path".into()).and_modify(|path| *path = location.into());
+        serde.set(3, &settings);
+        storage.set(7, serde);
+        storage.set(2, location);
+        self.0.set(7, storage);
     }
 
     pub fn columns(&self) -> Columns {

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use engine_contract::fault::{self, Point};
 use engine_contract::handoff::Receiver;
 use engine_contract::{
     Claim, Claimed, Error, ErrorKind, Layout, Load, Loader, Notes, Prepared, Publish, Receipt, Result, Sealed, Sql,
@@ -66,6 +67,7 @@ impl HiveTarget {
         let Some(news) = &self.news else { return self.files.move_files().await };
         news.make_room(&self.metastore, &self.site.name).await?;
         self.files.move_files().await?;
+        fault::hit(Point::Moved)?;
         news.tell(&self.metastore, &self.site.name).await
     }
 }

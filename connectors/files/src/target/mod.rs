@@ -31,11 +31,12 @@ pub use loader::PartLoader;
 pub use look::{Look, record_failure};
 use merge::Merge;
 use place::Held;
-pub use place::Place;
+use place::generation;
+pub use place::{Place, split_generation};
 use scheme::Scheme;
 use stream::{Staging, Written};
 use swap::Swap;
-pub use swap::Touched;
+pub use swap::{Relocation, Touched};
 
 /// A claim on a destination's log, whose last publish is in place.
 pub struct Hold {
@@ -133,7 +134,10 @@ impl FileTarget {
         let ending = format!("{}.{}", swap.witness, self.place.codec.extension());
         let naming = self.place.folder.then(|| (format!("part-{:08}", self.epoch.number), ending));
         let rewrite = !self.place.folder && swap.existing.is_some();
-        let staging = Arc::new(Staging { stage: self.epoch.stage(), scheme, rewrite, naming });
+        let Place { within, relocates, .. } = &*self.place;
+        let afresh = if *relocates { generation(self.epoch.number) } else { within.clone() };
+        let within = if load.replaces_all() { &afresh } else { within }.clone();
+        let staging = Arc::new(Staging { stage: self.epoch.stage(), scheme, rewrite, naming, within, afresh });
         let merge = staging.scheme.merges.then(|| Merge::new(load, &staging, &self.notes));
         if self.place.folder && merge.is_none() {
             prepared.staging = Some(serde_json::to_value(&*staging)?);

@@ -20,6 +20,10 @@ pub struct Place {
     pub partition_by: Vec<String>,
     /// For a catalog's table: the partition folders that it knows; the empty name for one without partitions.
     pub registered: Option<BTreeSet<String>>,
+    /// The subfolder that a catalog points to: empty, or with `/` at its end.
+    pub within: String,
+    /// A publish that keeps no file fills another subfolder, to which the catalog can then point in one step.
+    pub relocates: bool,
 }
 
 /// A data file of a destination.
@@ -36,7 +40,17 @@ impl Place {
         let Writing { path, folder, codec } = Writing::new(crate::target_spec(&claim.destination)?)?;
         blocking(move || {
             let path = store.destination(&root, &path, folder)?;
-            Ok(Self { path, store, folder, codec, partition_by, registered: None }.into())
+            Ok(Self {
+                path,
+                store,
+                folder,
+                codec,
+                partition_by,
+                registered: None,
+                within: String::new(),
+                relocates: false,
+            }
+            .into())
         })
         .await
     }
@@ -60,7 +74,10 @@ impl Place {
         let (in_catalog, mut files) = (self.registered.is_some(), Vec::new());
         let witness = witness.filter(|witness| !witness.is_empty());
         let has_partitions = !self.partition_by.is_empty();
-        for file in self.store.list(&self.path, in_catalog || has_partitions || witness.is_some())? {
+        for file in self.store.list(
+            self.path.join(&self.within).components().as_path(),
+            in_catalog || has_partitions || witness.is_some(),
+        )? {
             let below = file.path.strip_prefix(&self.path).unwrap_or(&file.path);
             let folders = below.parent().unwrap_or(Path::new(""));
             let is_own = has_partitions || witness.is_some_and(|witness| below.to_string_lossy().contains(witness));
@@ -100,4 +117,16 @@ pub fn beginning(file: &Stored, most: usize) -> Result<String> {
     let mut head = Vec::new();
     file.open()?.take(most as u64).read_to_end(&mut head).map_err(failed("read", &file.path))?;
     Ok(witness(&head))
+}
+
+/// Hadoop's readers pass over it from above, yet take no location whose own name is hidden.
+pub fn generation(epoch: u64) -> String {
+    format!("_engine_{epoch}/rows/")
+}
+
+/// A table's location as the folder that has its log, and [`Place::within`].
+pub fn split_generation(location: &str) -> (&str, String) {
+    let location = location.trim_end_matches('/');
+    let split = location.strip_suffix("/rows").and_then(|rest| rest.rsplit_once("/_engine_"));
+    split.and_then(|(home, epoch)| Some((home, generation(epoch.parse().ok()?)))).unwrap_or((location, String::new()))
 }

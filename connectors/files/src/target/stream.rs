@@ -18,7 +18,7 @@ const PART_BYTES: u64 = 128 << 20;
 /// In the name of a part that only shows the columns, or vouches for a mark.
 pub const EMPTY: &str = "-empty-";
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Staging {
     pub stage: Stage,
     pub scheme: Scheme,
@@ -26,6 +26,10 @@ pub struct Staging {
     pub rewrite: bool,
     /// In a folder: how the name of a part begins, and how it ends.
     pub naming: Option<(String, String)>,
+    /// As [`super::Place::within`].
+    pub within: String,
+    /// The same for a publish that keeps no file.
+    pub afresh: String,
 }
 
 /// The output of a receipt.
@@ -78,7 +82,10 @@ impl Stream {
 
     async fn create(&mut self) -> Result<Open> {
         let (staging, Self { folder, own, .. }, number) = (self.staging.clone(), &*self, self.written.files.len());
-        let name = staging.naming.as_ref().map(|(start, end)| format!("{folder}{start}{own}-{number:04}-{end}"));
+        let name = staging
+            .naming
+            .as_ref()
+            .map(|(start, end)| format!("{}{folder}{start}{own}-{number:04}-{end}", staging.within));
         blocking(move || {
             let output = staging.stage.create(name.as_deref())?;
             let meter = output.meter();

@@ -14,12 +14,23 @@ use crate::commit::Moves;
 use crate::pipeline::blocking;
 use crate::store::{HEAD_BYTES, Stored};
 
+const ALONE: &str = "run the job again, while nothing else writes the target";
+
 /// Partition folders.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Touched {
     /// They change, and have files afterwards.
     pub filled: BTreeSet<String>,
     pub emptied: BTreeSet<String>,
+    pub relocation: Option<Relocation>,
+}
+
+/// The new files lie in another subfolder. The catalog has to point there, and then to remove the old ones.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Relocation {
+    pub within: String,
+    /// A subfolder, with `/` at its end, or else files.
+    pub old: BTreeSet<String>,
 }
 
 pub struct Swap {
@@ -57,9 +68,9 @@ impl Swap {
         }
         let files = blocking(move || place.files(former.as_deref())).await?;
         let place = &self.place;
-        let remove = self.removals(&files, &written, gone)?;
+        let mut remove = self.removals(&files, &written, gone)?;
         let stays = |held: &&Held| place.counts(held) && !remove.contains(&held.name);
-        let kept = Vec::from_iter(files.iter().filter(stays));
+        let kept: Vec<&Held> = files.iter().filter(stays).collect();
         // With no rows, a file is still needed to show the columns, or to vouch for the mark.
         let is_vouched = !written.files.is_empty() || kept.iter().any(|held| held.name.contains(&self.witness));
         let needs_none = place.registered.is_some() && !self.partitions.is_empty();
@@ -74,11 +85,21 @@ impl Swap {
         let mut changed = &added | &remove.iter().map(|name| folder(name)).collect();
         changed.extend(place.registered.iter().flatten().filter(|_| self.replaces_all).cloned());
         let (filled, emptied) = changed.into_iter().partition(|folder| full.contains(folder));
+        let within = &loader.staging.afresh;
+        let mut relocation = None;
+        if place.relocates && written.files.first().is_some_and(|file| file.name.starts_with(within)) {
+            if let Some(held) = kept.first() {
+                return Err(Error::new(format!("`{}` appeared during the merge", held.file.path.display())).help(ALONE));
+            }
+            let (files, folder) = (std::mem::take(&mut remove), place.within.split_inclusive('/').next());
+            let old = folder.map_or(files, |folder| [folder.into()].into());
+            relocation = Some(Relocation { within: within.clone(), old });
+        }
         written.files.sort_by(|one, other| one.name.cmp(&other.name));
         Ok((
             Moves::Folder { add: written.files, remove, continues: self.continues },
             witness,
-            Touched { filled, emptied },
+            Touched { filled, emptied, relocation },
         ))
     }
 
@@ -86,8 +107,9 @@ impl Swap {
         let place = &self.place;
         let now = HashMap::<&str, &Stored>::from_iter(files.iter().map(|held| (&*held.name, &held.file)));
         if let Some(held) = gone.iter().find(|held| now.get(&*held.name) != Some(&&held.file)) {
-            return Err(Error::new(format!("`{}` changed while it was being merged", held.file.path.display()))
-                .help("run the job again, while nothing else writes the target"));
+            return Err(
+                Error::new(format!("`{}` changed while it was being merged", held.file.path.display())).help(ALONE)
+            );
         }
         let mut remove = BTreeSet::from_iter(gone.into_iter().map(|held| held.name));
         let filled = BTreeSet::from_iter(written.files.iter().map(|file| place.folder_of(&file.name)));

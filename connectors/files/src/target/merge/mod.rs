@@ -166,6 +166,9 @@ impl Merge {
             sealed.written = desk.rows;
         }
         sealed.deleted *= u64::from(desk.load.mode != Mode::Replace);
+        if !files.is_empty() && desk.fates.iter().all(|fate| fate.changes) {
+            self.staging = Staging { within: self.staging.afresh.clone(), ..(*self.staging).clone() }.into();
+        }
         let (written, gone) =
             rewrite::rewrite(desk, &self.staging, &old, files.iter().zip(members), &self.notes).await?;
         Ok((sealed, written, gone))
