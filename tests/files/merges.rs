@@ -193,3 +193,21 @@ fn other_files_have_no_keyed_modes() {
         assert_mentions(&lake.copy("table: t", to).expect(2).stdout, &["only a folder of Parquet"]);
     }
 }
+
+#[test]
+fn rejects_are_published_with_a_folder() {
+    let lake = super::Lake::new();
+    lake.write("in/t.csv", "id,n\n1,1\n2,x\n3\n4,4\n");
+    let job = |most: u32| {
+        let to = format!("{FOLDER}, mode: upsert, key: [id], types: {{ n: int }}");
+        lake.0.job_with(&format!("max_rejects: {most}"), "path: t.csv", &to).apply()
+    };
+    job(1).failed(&["max_rejects"]);
+    assert_eq!(lake.parts(), [""; 0]);
+    assert_eq!(job(2).succeeded()["rows_rejected"], 2);
+    assert_eq!(lake.dataset("id, n"), Rows::of(&["1|1", "4|4"]));
+    let read = "print(db.sql(\"select reason from read_json('out/t/_engine_rejects/*')\").fetchall())";
+    assert_mentions(&lake.python(read), &["line 3", "line 4"]);
+    assert_eq!(lake.0.apply().succeeded()["rows_rejected"], 2);
+    assert_eq!(lake.list("out/t/_engine_rejects").len(), 2);
+}

@@ -4,6 +4,7 @@ mod loader;
 mod look;
 mod merge;
 mod place;
+mod rejects;
 mod router;
 mod scheme;
 mod shelf;
@@ -148,6 +149,15 @@ impl FileTarget {
 
     /// The first half of a publish, which decides.
     pub async fn commit(&mut self, publish: &Publish) -> Result<()> {
+        if !publish.rejects.is_empty() {
+            let (epoch, id, publish) = (self.epoch.clone(), self.state_id.clone(), publish.clone());
+            let staged = blocking(move || rejects::stage(&epoch, &id, &publish)).await;
+            let staged = self.blame(staged).await?;
+            let Moves::Folder { add, .. } = &mut self.moves else {
+                return Err(Error::new("one file has no place for rejects"));
+            };
+            add.push(staged);
+        }
         let mut state = self.state.clone();
         for (all, own) in [(&mut state.marks, &publish.mark), (&mut state.columns, &publish.columns)] {
             match own {

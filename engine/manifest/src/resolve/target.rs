@@ -1,7 +1,7 @@
 //! A job's `to`.
 
 use engine_contract::file_options::{FileSpec, Storage};
-use engine_contract::{Addressing, Destination, Literal, Mode};
+use engine_contract::{Destination, Literal, Mode};
 
 use super::Resolver;
 use crate::spec::{DeletePolicy, ToKeys};
@@ -86,10 +86,9 @@ impl<'b> Resolver<'_, 'b> {
             meta_columns,
             on_new_column: keys.on_new_column.unwrap_or_default(),
         };
-        let in_tables = connector.map(|connector| connector.kind().addressing == Addressing::Tables);
-        if max_rejects > 0 && !in_tables.unwrap_or(matches!(to.destination, Destination::Table(_))) {
-            let help = "remove `max_rejects`, or load a database";
-            self.item.fault("max_rejects", "files have no place for rejects", help);
+        if max_rejects > 0 && to.indivisible.is_some() && self.item.faults.is_empty() {
+            let help = "remove `max_rejects`, or write to a folder or a table";
+            self.item.fault("max_rejects", "one file has no place for rejects", help);
         }
         self.refuse_mismatches(&to);
         Some(to)
