@@ -18,10 +18,6 @@ pub fn name(path: &std::path::Path) -> String {
     path.file_name().unwrap_or_default().to_string_lossy().into()
 }
 
-pub fn unspooled(error: io::Error) -> io::Error {
-    io::Error::other(format!("cannot write a temporary file in `TMPDIR`: {error}"))
-}
-
 /// Only a later claim takes a file away while it is being written.
 fn blame(error: io::Error) -> io::Error {
     if error.kind() == io::ErrorKind::NotFound { io::Error::other(engine_contract::Error::fenced()) } else { error }

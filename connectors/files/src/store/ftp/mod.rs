@@ -242,7 +242,7 @@ struct Writer {
 
 impl Write for Writer {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.spool.write(bytes).map_err(super::output::unspooled)
+        self.spool.write(bytes).map_err(|error| io::Error::other(format!("cannot write a file in `TMPDIR`: {error}")))
     }
 
     fn flush(&mut self) -> io::Result<()> {

@@ -3,15 +3,14 @@
 //! An upload can be completed only once, so a run that stalled cannot put an old file over a newer one.
 
 use std::collections::VecDeque;
-use std::io::{self, Read, Seek, Write};
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use object_store::multipart::{MultipartStore, PartId};
-use object_store::{Attribute, Attributes, GetOptions, ObjectStore, PutMultipartOptions};
+use object_store::{Attribute, Attributes, GetOptions, ObjectStore, PutMultipartOptions, PutPayloadMut};
 use serde::{Deserialize, Serialize};
-use tempfile::{SpooledData, SpooledTempFile};
-use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio::sync::Semaphore;
 use tokio::task::JoinHandle;
 
 use super::{S3, call, explain};
@@ -21,12 +20,11 @@ use crate::store::{Upload, if_present, output, unique};
 
 /// The least that S3 takes. It doubles after each thousand parts, since an upload has at most 10,000.
 const PART_BYTES: usize = 5 << 20;
-const SPOOLED_BYTES: usize = 64 << 10;
+/// A part is gathered in blocks, which the allocator can use again at once.
+const BLOCK_BYTES: usize = 64 << 10;
 
-/// The uploads of this process that gather their next part in memory. Any more use a temporary file.
-static IN_MEMORY: Semaphore = Semaphore::const_new(4);
 /// The parts of this process that are on their way.
-static SENDING: Semaphore = Semaphore::const_new(6);
+static SENDING: Semaphore = Semaphore::const_new(4);
 
 /// Lets a later claim abort an upload.
 #[derive(Serialize, Deserialize)]
@@ -57,10 +55,8 @@ impl S3 {
     /// Before the first byte is sent, a record of the upload is put in `stage`.
     pub fn upload(self: &Arc<Self>, stage: &Path, path: PathBuf) -> io::Result<Box<dyn Upload>> {
         self.key(&path)?;
-        let memory = IN_MEMORY.try_acquire().ok();
-        let (buffer, record) = (spool(memory.is_some()), stage.join(format!("{}.upload", unique())));
-        let (sending, parts) = (VecDeque::new(), Vec::new());
-        Ok(Box::new(Multipart { s3: self.clone(), path, record, id: None, memory, buffer, held: 0, sending, parts }))
+        let (record, sending) = (stage.join(format!("{}.upload", unique())), VecDeque::new());
+        Ok(Box::new(Multipart { s3: self.clone(), path, record, id: None, next: part(), sending, parts: Vec::new() }))
     }
 
     /// Makes the object appear. False if the upload is gone, and the object is not what it made.
@@ -86,8 +82,8 @@ impl S3 {
     }
 }
 
-fn spool(in_memory: bool) -> SpooledTempFile {
-    SpooledTempFile::new(if in_memory { usize::MAX } else { SPOOLED_BYTES })
+fn part() -> PutPayloadMut {
+    PutPayloadMut::new().with_block_size(BLOCK_BYTES)
 }
 
 struct Multipart {
@@ -95,10 +91,7 @@ struct Multipart {
     path: PathBuf,
     record: PathBuf,
     id: Option<String>,
-    memory: Option<SemaphorePermit<'static>>,
-    /// The next part, and its length.
-    buffer: SpooledTempFile,
-    held: usize,
+    next: PutPayloadMut,
     sending: VecDeque<JoinHandle<object_store::Result<PartId>>>,
     /// The tags of the parts that have arrived.
     parts: Vec<String>,
@@ -110,7 +103,7 @@ impl Multipart {
     }
 
     fn room(&self) -> usize {
-        (PART_BYTES << (self.index() / 1000)) - self.held
+        (PART_BYTES << (self.index() / 1000)) - self.next.content_length()
     }
 
     fn begin(&mut self) -> io::Result<String> {
@@ -127,20 +120,13 @@ impl Multipart {
     fn send(&mut self) -> io::Result<()> {
         let id = self.begin()?;
         // A small part takes no turn, so that many small files can be finished at once.
-        let turn = (self.held > SPOOLED_BYTES).then(|| RUNTIME.block_on(SENDING.acquire()));
+        let turn = (self.next.content_length() > BLOCK_BYTES).then(|| RUNTIME.block_on(SENDING.acquire()));
         self.gather(false)?;
-        let part = match std::mem::replace(&mut self.buffer, spool(self.memory.is_some())).into_inner() {
-            SpooledData::InMemory(cursor) => cursor.into_inner(),
-            SpooledData::OnDisk(mut file) => {
-                let mut part = Vec::with_capacity(self.held);
-                file.rewind().and_then(|()| file.read_to_end(&mut part)).map(|_| part)?
-            }
-        };
+        let part = std::mem::replace(&mut self.next, part()).freeze();
         let (client, key, index) = (self.s3.client()?.clone(), self.s3.key(&self.path)?, self.index());
-        self.held = 0;
         self.sending.push_back(RUNTIME.spawn(async move {
             let _turn = turn;
-            client.put_part(&key, &id, index, part.into()).await
+            client.put_part(&key, &id, index, part).await
         }));
         Ok(())
     }
@@ -159,8 +145,9 @@ impl Write for Multipart {
         if self.room() == 0 {
             self.send()?;
         }
-        let written = self.buffer.write(&bytes[..bytes.len().min(self.room())]);
-        written.inspect(|written| self.held += written).map_err(output::unspooled)
+        let taken = bytes.len().min(self.room()).min(BLOCK_BYTES);
+        self.next.extend_from_slice(&bytes[..taken]);
+        Ok(taken)
     }
 
     fn flush(&mut self) -> io::Result<()> {
