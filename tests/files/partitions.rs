@@ -142,3 +142,81 @@ fn parts_roll_at_128_mib() {
     let lines = "for p in sorted(os.listdir('out/t')): print(sum(1 for _ in open('out/t/' + p)) - 1)";
     assert_eq!(lake.python(lines), "128\n12");
 }
+
+#[test]
+fn a_partition_column_keeps_its_first_name_and_type() {
+    let lake = Lake::new();
+    let upsert = |text: &str, key: &str| {
+        let to = format!("path: t, format: parquet, mode: upsert, key: [{key}], partition_by: [day, zip]");
+        lake.write("in/t.csv", text).copy("path: t.csv, csv: { date_format: '%d/%m/%Y' }", &to)
+    };
+    for _ in 0..2 {
+        upsert("id,day,zip,v\n1,03/04/2024,00123,a\n2,03/04/2024,00123,b\n", "id, day").succeeded();
+    }
+    upsert("id,Day,ZIP,v\n1,03/04/2024,90210,c\n", "id").succeeded();
+    upsert("id,day,zip,v\n3,soon,1,d\n", "id").failed(&["soon", "`day`"]);
+    assert_eq!((lake.list("out/t"), lake.parts().len()), (vec!["day=2024-04-03".into()], 2));
+    assert_eq!(lake.list("out/t/day=2024-04-03"), ["zip=00123", "zip=90210"]);
+}
+
+#[test]
+fn a_merge_overlooks_and_respells_nothing_that_others_wrote() {
+    let (_db, lake) =
+        from_postgres("create table t (id int primary key, k int, v text); insert into t values (1, 9, 'new')");
+    lake.python(
+        "os.makedirs('out/t/k=09')
+pq.write_table(pa.table({'id': [1, 2], 'v': ['a', 'b']}), 'out/t/k=09/000000_0')",
+    );
+    lake.copy("table: t", "path: t, format: parquet, mode: upsert").failed(&["partition_by: [k]"]);
+    lake.copy("table: t", &format!("{TO}, mode: upsert")).failed(&["k=09", "to.types"]);
+    lake.copy("table: t", &format!("{TO}, mode: upsert, types: {{ k: text }}")).succeeded();
+    assert_eq!(
+        (lake.list("out/t"), lake.dataset("id, v")),
+        (vec!["k=09".into(), "k=9".into()], Rows::of(&["1|new", "2|b"]))
+    );
+}
+
+#[test]
+fn files_without_names_keep_the_order_of_their_columns() {
+    let lake = Lake::new();
+    let load = |text: &str, to: &str| lake.write("in/t.csv", text).copy("path: t.csv", to);
+    for text in ["id,a,b\n1,a1,b1\n", "id,b,a\n2,b2,a2\n"] {
+        load(text, "path: t.hive, mode: append").succeeded();
+        load(text, "path: t, format: hive_text, scope: { s: x }").succeeded();
+    }
+    load("id,b,c\n3,b3,c3\n", "path: t.hive, mode: append").failed(&["id, a, b"]);
+    assert_eq!(lake.read("out/t.hive"), "1\u{1}a1\u{1}b1\n2\u{1}a2\u{1}b2\n");
+    assert_eq!(
+        Vec::from_iter(lake.parts().iter().map(|part| lake.read(&format!("out/t/{part}")))),
+        ["2\u{1}a2\u{1}b2\u{1}x\n"]
+    );
+
+    lake.write("out/old/000000_0", "1\u{1}plain\n").write("out/old/000001_0", "2\u{1}C:\\temp\n");
+    load("id,v\n3,\"a\nb\"\n", "path: old, format: hive_text, mode: append").failed(&["line break"]);
+}
+
+#[test]
+fn an_append_follows_new_and_wider_columns() {
+    let (db, lake) =
+        from_postgres("create table t (id int primary key, k int, v numeric(5,2)); insert into t values (1, 1, 1.5)");
+    lake.copy("table: t, cursor: id", &format!("{TO}, mode: append")).succeeded();
+    for change in [
+        "add w int; insert into t values (2, 2, 2, 7)",
+        "alter v type numeric(12,4); insert into t values (3, 3, 12345.6789, 8)",
+    ] {
+        db.sql(&format!("alter table t {change}"));
+        assert_eq!(lake.0.apply().written(), 1);
+        assert_eq!(lake.dataset("id, k, v, w"), db.rows("t", &["id", "k", "v", "w"]));
+    }
+}
+
+#[test]
+fn an_append_does_not_double_rows_that_were_compacted() {
+    let (db, lake) = from_postgres("create table t (id int primary key); insert into t values (1), (2)");
+    lake.copy("table: t, cursor: id", "path: t, format: parquet, mode: append").succeeded();
+    lake.python("os.rename('out/t/' + os.listdir('out/t')[0], 'out/t/all.parquet')");
+    db.sql("insert into t values (3)");
+    lake.0.apply().failed(&["double", "engine state"]);
+    lake.0.run(&["state", ".", "--select", "copy", "--set", "2"]).expect(0);
+    assert_eq!((lake.0.apply().written(), lake.dataset("id")), (1, Rows::of(&["1", "2", "3"])));
+}

@@ -57,9 +57,7 @@ fn a_new_table_keeps_each_value_in_a_type_that_hive_has() {
         both.hive.rows("t", &["id", "ratio", "price", "day", "moment", "clock"]),
         Some(crate::support::Rows::of(&[row]))
     );
-    for (column, value) in
-        [("day", "date '0044-03-15 BC'"), ("free", "1e-30"), ("free", "'NaN'::numeric"), ("code", "'longer'")]
-    {
+    for (column, value) in [("day", "date '0044-03-15 BC'"), ("free", "1e-30"), ("free", "'NaN'::numeric")] {
         let query = format!("query: \"select {value} as {column}\"");
         both.write(&query, "table: t, mode: append").failed(&["cannot store", &format!("`{column}`")]);
     }
@@ -245,6 +243,36 @@ fn a_dropped_table_that_left_its_files_is_loaded_once_more() {
     both.hive.sql("drop table t");
     assert_eq!(both.project.apply().written(), 2);
     assert_eq!(both.hive.sql("select id from t"), "1\n2");
+}
+
+#[test]
+fn a_table_that_was_compacted_keeps_its_mark_and_can_be_widened() {
+    let both = Both::postgres(
+        "create table t (id int primary key, v numeric(5,2), k text); insert into t values (1, 1.5, 'eu')",
+    );
+    both.hive.sql("create table t (id int, v decimal(5,2), k string) using parquet partitioned by (k)");
+    both.write("table: t, cursor: id", "table: t, mode: append").succeeded();
+    both.hive.sql("insert overwrite t values (1, 1.5, 'eu')");
+    both.db.sql("alter table t alter id type bigint, alter v type numeric(12,4); insert into t values (5000000000, 12345.6789, 'eu ')");
+    both.project.apply().failed(&["`k`", "\"eu \""]);
+    both.db.sql("update t set k = 'us' where id > 1");
+    assert_eq!(both.project.apply().written(), 1);
+    assert_eq!(both.hive.sql("select * from t"), "1|1.5000|eu\n5000000000|12345.6789|us");
+}
+
+#[test]
+fn a_refresh_supersedes_a_publish_that_the_metastore_refuses() {
+    let both = Both::postgres(
+        "create table t (id int primary key, a text, b text, c text, d text); insert into t values (1, 'a', 'b', 'c', 'd')",
+    );
+    both.write("table: t, cursor: id", "table: t, mode: append, partition_by: [a, b, c, d]").succeeded();
+    // Together they are longer than the metastore's column for a partition's name.
+    both.db.sql("insert into t select 2, x, x, x, x from repeat('x', 200) x");
+    both.project.apply().failed(&["add_partitions_req", "committed"]);
+    both.db.sql("update t set a = 'short' where id = 2");
+    both.project.apply().failed(&["--full-refresh"]);
+    assert_eq!(both.project.apply_with(&["--full-refresh"]).written(), 2);
+    assert_eq!(both.hive.sql("select id, a from t"), "1|a\n2|short");
 }
 
 #[test]

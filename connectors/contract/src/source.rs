@@ -10,6 +10,7 @@ use crate::handoff::Sender;
 use crate::{Column, Error, Inbox, Layout, Literal, Result, Sql, TableName, Token};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[expect(clippy::large_enum_variant, reason = "a job has only a few")]
 pub enum Relation {
     /// A table or a view.
     Table(TableName),

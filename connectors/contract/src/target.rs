@@ -15,6 +15,7 @@ use crate::handoff::Receiver;
 use crate::{Error, Field, Found, Layout, Load, Mode, PastRun, Reject, Result, Sql, TableName, Token};
 
 #[derive(Debug, Clone, PartialEq)]
+#[expect(clippy::large_enum_variant, reason = "a job has one")]
 pub enum Destination {
     Table(TableName),
     Files(FileSpec),

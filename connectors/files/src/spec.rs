@@ -257,6 +257,10 @@ impl Codec {
         })
     }
 
+    pub fn is_nameless(&self) -> bool {
+        matches!(self.format, Format::HiveText | Format::Sequence) || self.csv.header == Some(false)
+    }
+
     /// For one file of a folder, whose name says how it is compressed.
     pub fn of_part(&self, path: &Path) -> Self {
         let compression = Extension::of(path).compression.unwrap_or(Compression::None);
@@ -266,7 +270,7 @@ impl Codec {
     /// To read every row of a target's own files, which have these columns.
     pub fn read_back(&mut self, columns: Vec<(String, String)>) {
         self.csv.empty_rows = Some(EmptyRows::Keep);
-        if self.schema.is_empty() && !matches!(self.format, Format::Csv | Format::Jsonl | Format::Parquet) {
+        if self.schema.is_empty() && matches!(self.format, Format::HiveText | Format::Sequence) {
             self.schema = columns;
         }
     }

@@ -89,26 +89,34 @@ impl Definition {
     }
 }
 
-pub fn alter_ddl(name: &Name, added: &Columns) -> String {
-    format!("ALTER TABLE {name} ADD COLUMNS ({})", listed(added))
+pub fn alter_ddl(name: &Name, added: &Columns, widened: &Columns) -> Vec<String> {
+    let changed = widened.iter().map(|(column, ty)| format!("CHANGE {0} {0} {ty}", quoted(column, '`')));
+    let changes = changed.chain((!added.is_empty()).then(|| format!("ADD COLUMNS ({})", listed(added))));
+    changes.map(|change| format!("ALTER TABLE {name} {change}")).collect()
 }
 
-/// Leaves out those that it has. Returns whether any was new.
-pub fn add_columns(table: &mut Table, added: &Columns) -> Result<bool> {
+/// Gives the table these columns, by adding them or changing their types. Returns whether it has changed.
+pub fn set_columns<'a>(table: &mut Table, wanted: impl Iterator<Item = &'a (String, String)>) -> Result<bool> {
     let own = table.columns();
-    let added = Columns::from_iter(added.iter().filter(|(name, _)| own.iter().all(|(own, _)| own != name)).cloned());
-    if added.is_empty() {
-        return Ok(false);
-    }
+    let changed = Columns::from_iter(wanted.filter(|column| !own.contains(column)).cloned());
     let (mut storage, mut properties) = (table.storage(), table.properties());
-    storage.set(1, Wire::structs(storage.structs(1).into_iter().chain(fields(&added))));
-    tell_spark(&mut properties, own.len(), &added)?;
+    let mut all = storage.structs(1);
+    for (new, (name, ty)) in fields(&changed).zip(&changed) {
+        let at = own.iter().position(|(own, _)| own == name);
+        tell_spark(&mut properties, at.ok_or(all.len()), name, ty)?;
+        match at {
+            Some(at) => all[at].set(2, &**ty),
+            None => all.push(new),
+        }
+    }
+    storage.set(1, Wire::structs(all));
     table.0.set(7, storage);
     table.0.set(9, &properties);
-    Ok(true)
+    Ok(!changed.is_empty())
 }
 
-fn tell_spark(properties: &mut Properties, at: usize, added: &Columns) -> Result<()> {
+/// `place` is the column's, or else where it is added.
+fn tell_spark(properties: &mut Properties, place: Result<usize, usize>, name: &str, ty: &str) -> Result<()> {
     let part = |number: usize| format!("{SPARK_SCHEMA}.part.{number}");
     let whole = properties.remove(SPARK_SCHEMA);
     let text: String = whole.into_iter().chain((0..).map_while(|number| properties.remove(&part(number)))).collect();
@@ -116,14 +124,16 @@ fn tell_spark(properties: &mut Properties, at: usize, added: &Columns) -> Result
         return Ok(());
     }
     let mut schema: Value = serde_json::from_str(&text)?;
-    let fields = schema["fields"].as_array_mut().filter(|fields| fields.len() >= at);
+    let least = place.map_or_else(|at| at, |at| at + 1);
+    let fields =
+        schema["fields"].as_array_mut().filter(|fields| fields.len() >= least && fields.iter().all(Value::is_object));
     let fields = fields.ok_or_else(|| Error::new(format!("the table's `{SPARK_SCHEMA}` lacks some of its columns")))?;
-    let field = |(name, ty): &(String, String)| {
-        let renamed = [("tinyint", "byte"), ("smallint", "short"), ("int", "integer"), ("bigint", "long")];
-        let ty = renamed.iter().find(|(hive, _)| hive == ty).map_or(&**ty, |(_, spark)| spark);
-        json!({ "name": name, "type": ty, "nullable": true, "metadata": {} })
-    };
-    fields.splice(at..at, added.iter().map(field));
+    let renamed = [("tinyint", "byte"), ("smallint", "short"), ("int", "integer"), ("bigint", "long")];
+    let ty = renamed.iter().find(|(hive, _)| *hive == ty).map_or(ty, |(_, spark)| spark);
+    match place {
+        Ok(at) => (fields[at]["type"], fields[at]["metadata"]) = (json!(ty), json!({})),
+        Err(at) => fields.insert(at, json!({ "name": name, "type": ty, "nullable": true, "metadata": {} })),
+    }
     let letters = Vec::from_iter(schema.to_string().chars());
     let parts = letters.chunks(PROPERTY_CHARS);
     properties.insert(format!("{SPARK_SCHEMA}.numParts"), parts.len().to_string());

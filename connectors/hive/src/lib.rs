@@ -132,7 +132,7 @@ impl Link for HiveLink {
     async fn sketch(&self, claim: &Claim, load: &Load, notes: Notes) -> Result<Sketch> {
         let (site, look) = self.look(claim, &notes).await?;
         let (fields, news) = site.plan(load)?;
-        let mut sketch = look.sketch(&site.place, load, Some(&fields)).await?;
+        let mut sketch = look.sketch(&site.place, load, Some(site.catalogued(&fields, &news))).await?;
         // No reader looks where those files move to.
         if site.table.is_none() || (site.place.relocates && load.replaces_all()) {
             sketch.caveats.clear();

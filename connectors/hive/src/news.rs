@@ -31,6 +31,7 @@ pub struct News {
     pub creates: Option<Definition>,
     pub created_at: Option<i32>,
     pub added: Columns,
+    pub widened: Columns,
     pub touched: Touched,
     /// Rows that the table shows change, so its new columns and partitions are there before the files move. Then the
     /// move alone shows every change. Otherwise the one call that adds the partitions does.
@@ -108,7 +109,7 @@ impl News {
             table = self.create(metastore, name, definition).await?;
         }
         let Some(mut table) = table.filter(|table| self.is_pending(table)) else { return Ok(None) };
-        if define::add_columns(&mut table, &self.added)? {
+        if define::set_columns(&mut table, self.widened.iter().chain(&self.added))? {
             // Without CASCADE, Hive would not read the new columns in the partitions that exist.
             self.alter(metastore, name, table.clone(), "CASCADE").await?;
         }
@@ -164,7 +165,10 @@ impl News {
 }
 
 fn unregistered(error: Error) -> Error {
-    error.detail("note", "the rows are committed, and the job's next run registers them before all else")
+    error.detail(
+        "note",
+        "the rows are committed; the job's next run registers them first, or with `--full-refresh` replaces them",
+    )
 }
 
 async fn drop_empty(metastore: &Arc<Metastore>, name: &Name, table: &Table, folders: &BTreeSet<String>) -> Result<()> {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use engine_contract::file_options::{Format, Storage};
 use engine_contract::{Error, Field, Found, Load, Outline, Result, names};
-use engine_files::table::{Place, Store, Touched, blocking, split_generation, unique};
+use engine_files::table::{Catalogued, Place, Store, Touched, blocking, split_generation, unique};
 
 use crate::define::{Definition, alter_ddl};
 use crate::metastore::Metastore;
@@ -102,6 +102,7 @@ impl Site {
         // A local disk exchanges folders, and no call moves partitions on condition that no later run has.
         let relocates =
             table.as_ref().is_some_and(Table::owns_files) && partition_by.is_empty() && !matches!(store, Store::Local);
+        let is_known = model.properties().contains_key(LAST_PUBLISH);
         // It depends on the load.
         codec.schema.clear();
         let place = blocking(move || {
@@ -118,6 +119,8 @@ impl Site {
                 registered: Some(registered),
                 within,
                 relocates,
+                is_known,
+                is_keyed: false,
             })
         });
         Ok(Self { name, table, location, place: place.await?.into() })
@@ -142,19 +145,33 @@ impl Site {
     /// The columns after a load, and the news of its publish, but for the partitions that it touches.
     pub fn plan(&self, load: &Load) -> Result<(Vec<Field>, News)> {
         load.refuse_collisions(str::to_lowercase)?;
-        let own: Columns =
+        let mut own: Columns =
             self.table.iter().flat_map(|table| [table.columns(), table.partition_columns()]).flatten().collect();
         let places = load.place_columns(&Vec::from_iter(own.iter().map(|(name, _)| &**name)))?;
-        let new = load.columns.iter().zip(places).filter(|(_, place)| place.is_none());
-        let mut added: Columns = new.map(|(column, _)| types::new_column(column)).collect::<Result<_>>()?;
+        let is_key = |name: &String| self.place.partition_by.contains(name);
+        let (mut added, mut widened) = (Columns::new(), Columns::new());
+        for (column, place) in load.columns.iter().zip(places) {
+            let Some(own) = place.map(|at| &mut own[at]) else {
+                added.push(types::new_column(column)?);
+                continue;
+            };
+            if let Some(wider) = types::wider(column, &own.1).filter(|_| !is_key(&own.0)) {
+                own.1 = wider;
+                widened.push(own.clone());
+            }
+        }
         let fields = own.iter().map(|column| types::field(column, true));
-        let fields = fields.chain(added.iter().map(|column| types::field(column, false))).collect::<Result<_>>()?;
+        let mut fields: Vec<Field> =
+            fields.chain(added.iter().map(|column| types::field(column, false))).collect::<Result<_>>()?;
+        // The metastore's database takes names that differ only in these for one.
+        fields.iter_mut().for_each(|field| field.limits.no_trailing_space |= is_key(&field.name));
         let mut news = News {
             before: self.table.as_ref().map_or(Some(unique()), |table| table.properties().remove(LAST_PUBLISH)),
             after: unique(),
             creates: None,
             created_at: self.table.as_ref().map(Table::created_at),
             added: Columns::new(),
+            widened,
             touched: Touched::default(),
             makes_room: false,
         };
@@ -173,8 +190,12 @@ impl Site {
         Ok((fields, news))
     }
 
+    pub fn catalogued<'a>(&self, fields: &'a [Field], news: &News) -> Catalogued<'a> {
+        Catalogued { fields, widens: !news.widened.is_empty() && self.place.codec.format == Format::Parquet }
+    }
+
     pub fn ddl(&self, news: &News) -> Vec<String> {
-        let altered = (!news.added.is_empty()).then(|| alter_ddl(&self.name, &news.added));
-        news.creates.iter().map(|definition| definition.ddl(&self.name)).chain(altered).collect()
+        let created = news.creates.iter().map(|definition| definition.ddl(&self.name));
+        created.chain(alter_ddl(&self.name, &news.added, &news.widened)).collect()
     }
 }

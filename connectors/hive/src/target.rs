@@ -23,6 +23,16 @@ pub struct HiveTarget {
     site: Site,
     files: FileTarget,
     news: Option<News>,
+    /// Why the metastore refuses the last publish. Only a load that replaces every row can do without that.
+    stuck: Option<Error>,
+}
+
+/// An error that another try would not mend.
+fn refusal(outcome: Result<()>) -> Result<Option<Error>> {
+    match outcome {
+        Err(error) if error.kind() == ErrorKind::Failed => Ok(Some(error)),
+        outcome => outcome.map(|()| None),
+    }
 }
 
 impl HiveTarget {
@@ -38,15 +48,17 @@ impl HiveTarget {
         if let (news, true) = last_publish(&first.store, &first.path).await?
             && let Some(news) = News::of(news.as_ref())?
         {
-            news.make_room(metastore, &name).await?;
+            // If that is refused, so is telling the rest.
+            refusal(news.make_room(metastore, &name).await)?;
         }
+        let mut stuck = None;
         let hold = Hold::take(first.store.clone(), first.path.clone(), claim, timeout).await?;
         if let Some(news) = News::of(hold.state.news.as_ref())? {
             // A table that was dropped with its files is not made again.
             let (place, witness) = (first.clone(), hold.state.witness.clone().unwrap_or_default());
             let is_there = move || place.shows(&place.files(None)?, &witness);
             if news.creates.is_none() || blocking(is_there).await? {
-                news.tell(metastore, &name).await?;
+                stuck = refusal(news.tell(metastore, &name).await)?;
             }
         }
         let site = Site::find(metastore, name, &claim.storage, true).await?;
@@ -59,7 +71,7 @@ impl HiveTarget {
         let (files, found) = FileTarget::new(site.place.clone(), hold, claim, intact, notes).await?;
         Ok(Claimed {
             found: site.found(found),
-            target: Box::new(Self { metastore: metastore.clone(), site, files, news: None }),
+            target: Box::new(Self { metastore: metastore.clone(), site, files, news: None, stuck }),
         })
     }
 
@@ -82,9 +94,10 @@ impl Loader for HiveTarget {
 #[async_trait]
 impl Target for HiveTarget {
     async fn prepare(&mut self, load: &Load) -> Result<Prepared> {
+        self.stuck.take().filter(|_| !load.replaces_all()).map_or(Ok(()), Err)?;
         let (fields, news) = self.site.plan(load)?;
+        let mut prepared = self.files.prepare_as(load, Some(self.site.catalogued(&fields, &news))).await?;
         self.news = Some(news);
-        let mut prepared = self.files.prepare_as(load, Some(&fields)).await?;
         prepared.staging = prepared.staging.map(|staging| json!([self.site.location, staging]));
         Ok(prepared)
     }
@@ -105,6 +118,7 @@ impl Target for HiveTarget {
     }
 
     async fn execute(&mut self, scripts: &[Sql]) -> Result<u64> {
+        self.stuck.take().map_or(Ok(()), Err)?;
         self.files.execute(scripts).await
     }
 

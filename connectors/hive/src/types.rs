@@ -61,6 +61,15 @@ pub fn new_column(column: &Incoming) -> Result<(String, String)> {
     Ok((name, native))
 }
 
+/// The type to which a column has to grow, since its source has.
+pub fn wider(column: &Incoming, native: &str) -> Option<String> {
+    let own = hive_type(native)?;
+    // The metastore refuses to change a number into text, or a date into a time.
+    let is_alike =
+        |wider: &String| hive_type(wider).is_some_and(|wider| own.widened_for(wider).is_some() && own != Type::Date);
+    column.widens(own).map(spell).filter(is_alike)
+}
+
 pub fn field((name, native): &(String, String), exists: bool) -> Result<Field> {
     let ty = hive_type(native).filter(|ty| *ty != Type::Json).ok_or_else(|| {
         Error::new(format!("the engine does not write Hive's type `{native}`, which column `{name}` has"))

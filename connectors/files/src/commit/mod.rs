@@ -55,6 +55,9 @@ pub struct State {
     /// By state id: the source's columns at the last publish.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub columns: BTreeMap<String, String>,
+    /// What the target knows of its columns, and its files do not say.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lore: Option<serde_json::Value>,
     /// What a catalog has to learn of the last publish.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub news: Option<serde_json::Value>,

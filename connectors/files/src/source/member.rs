@@ -38,6 +38,12 @@ fn constant(column: &Column, text: Option<&str>) -> Result<(Batch, Arc<Layout>)>
     Ok((builder.finish()?, layout))
 }
 
+/// A partition's value as the engine spells it, if it is one of the column's type.
+pub fn respelled(column: &Column, text: &str) -> Option<String> {
+    let (batch, layout) = constant(column, Some(text)).ok()?;
+    Some(batch.cells(&layout).ok()?[0].get(0).to_string())
+}
+
 /// Whether rows with these values pass, or `None` if that depends on their other columns.
 pub fn admits(given: &Given, columns: &[Column], condition: &Condition) -> Result<Option<bool>> {
     let named = condition.columns();

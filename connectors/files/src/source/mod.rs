@@ -20,7 +20,7 @@ use crate::formats;
 use crate::pipeline::blocking;
 use crate::spec::{Codec, Extension, traits};
 use crate::store::{Store, Stored};
-pub use member::{Given, Member, admits};
+pub use member::{Given, Member, admits, respelled};
 pub use set::FileSet;
 
 pub fn unbuilt(error: arrow_schema::ArrowError) -> Error {

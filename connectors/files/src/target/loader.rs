@@ -88,8 +88,8 @@ impl Parts {
 }
 
 async fn unload(shelf: Arc<Shelf>, bucket: usize, mut stream: Stream, layout: Arc<Layout>) -> Result<Written> {
-    for chunk in shelf.chunks(bucket).iter().cloned() {
-        let shelf = shelf.clone();
+    for chunk in shelf.chunks(bucket) {
+        let (shelf, chunk) = (shelf.clone(), chunk.clone());
         stream.push(blocking(move || shelf.get(&chunk)).await?.into(), &layout).await?;
     }
     Box::pin(stream.finish()).await

@@ -4,11 +4,12 @@ use std::sync::Arc;
 
 use engine_contract::value::calendar;
 use engine_contract::{
-    Claim, Field, Found, Inspected, Load, Mode, Notes, Outline, PastRun, Result, RunOutcome, Sketch, Token,
+    Claim, Error, Found, Inspected, Load, Mode, Notes, Outline, PastRun, Result, RunOutcome, Sketch, Token,
 };
 
+use super::lore::Lore;
 use super::place::{Held, Place};
-use super::scheme::{self, Scheme};
+use super::scheme::{self, Before, Catalogued, Scheme};
 use crate::commit::{Log, State};
 use crate::pipeline::blocking;
 use crate::spec::traits;
@@ -19,6 +20,8 @@ pub struct Look {
     /// The witness of the last publish, even then.
     pub former: Option<String>,
     pub files: Vec<Held>,
+    /// The job's mark is void, yet the folder has rows, which may be the same ones in other files.
+    pub is_in_doubt: bool,
     pub found: Found,
 }
 
@@ -42,16 +45,19 @@ impl Look {
         })
         .await?;
         let (first, address) = (files.iter().find(|held| held.file.bytes > 0), place.path.display().to_string());
-        if !intact.unwrap_or(shown) {
-            if state.marks.contains_key(&claim.state_id) && first.is_some() {
-                notes.warn(format!(
-                    "`{address}` is not the output that this job left, so the job starts from the beginning"
-                ));
-            }
+        let is_intact = intact.unwrap_or(shown);
+        let lost_mark = !is_intact && state.marks.contains_key(&claim.state_id) && first.is_some();
+        if lost_mark {
+            notes.warn(format!(
+                "`{address}` is not the output that this job left, so the job starts from the beginning"
+            ));
+        }
+        if !is_intact {
             state = State { runs: state.runs, ..State::default() };
         }
+        let keeps_types = first.is_some() && claim.mode != Mode::Replace && traits(place.codec.format).typed;
         let mut table = None;
-        if let Some(first) = first.filter(|_| claim.mode.is_keyed() && place.registered.is_none()) {
+        if let Some(first) = first.filter(|_| keeps_types && place.can_grow()) {
             let own = scheme::columns_of(place, first).await?.into_iter().map(|column| column.name);
             table = Some(Outline { columns: own.chain(place.partition_by.clone()).collect(), ..Outline::default() });
         }
@@ -63,13 +69,13 @@ impl Look {
             mark: state.marks.get(&claim.state_id).cloned(),
             columns: state.columns.get(&claim.state_id).cloned(),
             neighbours: state.marks.keys().filter(|id| **id != claim.state_id).cloned().collect(),
-            typed: first.is_some() && claim.mode != Mode::Replace && traits(place.codec.format).typed,
+            typed: keeps_types && Lore::of(&state)?.partitions.len() == place.partition_by.len(),
             succeeded_at: runs
                 .find(|run| run.run_id == claim.run_id && run.outcome == RunOutcome::Succeeded)
                 .map(|run| run.ended_at),
             ..Found::default()
         };
-        Ok(Self { state, former, files, found })
+        Ok(Self { state, former, files, found, is_in_doubt: lost_mark && place.folder })
     }
 
     /// Without a claim. `lost` judges by the state whether the output is gone, whatever its files say.
@@ -90,14 +96,25 @@ impl Look {
         Inspected { found: self.found, runs, unreadable: None }
     }
 
-    /// `table` holds the columns that a catalog gives the destination.
-    pub async fn sketch(&self, place: &Arc<Place>, load: &Load, table: Option<&[Field]>) -> Result<Sketch> {
+    pub async fn sketch(&self, place: &Arc<Place>, load: &Load, table: Option<Catalogued<'_>>) -> Result<Sketch> {
+        refuse_doubling(self.is_in_doubt, load)?;
         let looked = place.clone();
         let (lacking, caveats) = blocking(move || looked.store.review(&looked.path, looked.folder)).await?;
-        let (scheme, mut prepared) = Scheme::new(place, load, &self.files, table).await?;
+        let (scheme, mut prepared) =
+            Scheme::new(place, load, Before { files: &self.files, lore: &Lore::of(&self.state)?, table }).await?;
         prepared.staging = (place.folder && !scheme.merges).then_some(Token::Null);
         Ok(Sketch { lacking, caveats, ..Sketch::new(prepared) })
     }
+}
+
+pub fn refuse_doubling(is_in_doubt: bool, load: &Load) -> Result<()> {
+    if !is_in_doubt || load.mode != Mode::Append {
+        return Ok(());
+    }
+    Err(Error::new(
+        "the parts that this job wrote are gone and other files are there, so `append` could double their rows",
+    )
+    .help("use `--full-refresh`; or if the rows were only compacted, set the mark again with `engine state`"))
 }
 
 pub async fn record_failure(place: &Place, claim: &Claim, epoch: i64, run: &PastRun) -> Result<()> {

@@ -2,6 +2,7 @@
 
 mod loader;
 mod look;
+mod lore;
 mod merge;
 mod place;
 mod rejects;
@@ -20,8 +21,8 @@ use engine_contract::fault::{self, Point};
 use engine_contract::handoff::Receiver;
 use engine_contract::value::calendar;
 use engine_contract::{
-    Claim, Error, ErrorKind, Field, Found, Layout, Load, Loader, Notes, PastRun, Prepared, Publish, Receipt, Result,
-    Sealed, Sql, Target, Token,
+    Claim, Error, ErrorKind, Found, Layout, Load, Loader, Notes, PastRun, Prepared, Publish, Receipt, Result, Sealed,
+    Sql, Target, Token,
 };
 use serde::Deserialize;
 
@@ -30,11 +31,13 @@ use crate::pipeline::blocking;
 use crate::store::{self, Store};
 pub use loader::PartLoader;
 pub use look::{Look, record_failure};
+use lore::Lore;
 use merge::Merge;
 use place::Held;
 use place::generation;
 pub use place::{Place, split_generation};
-use scheme::Scheme;
+pub use scheme::Catalogued;
+use scheme::{Before, Scheme};
 use stream::{Staging, Written};
 use swap::Swap;
 pub use swap::{Relocation, Touched};
@@ -71,6 +74,7 @@ pub struct FileTarget {
     state: State,
     former: Option<String>,
     files: Vec<Held>,
+    is_in_doubt: bool,
     work: Option<Work>,
     moves: Moves,
     /// Known once it is sealed.
@@ -90,7 +94,7 @@ impl FileTarget {
         intact: Option<bool>,
         notes: Notes,
     ) -> Result<(Self, Found)> {
-        let Look { state, former, files, found } = Look::new(&place, claim, state, intact, &notes).await?;
+        let Look { state, former, files, found, is_in_doubt } = Look::new(&place, claim, state, intact, &notes).await?;
         let found = Found { epoch: epoch.number as i64, ..found };
         let target = Self {
             place,
@@ -99,6 +103,7 @@ impl FileTarget {
             state: State { news: None, ..state },
             former,
             files,
+            is_in_doubt,
             work: None,
             moves: Moves::Nothing,
             touched: Touched::default(),
@@ -114,14 +119,19 @@ impl FileTarget {
         self.state.news = Some(news);
     }
 
-    /// `table` holds the columns that a catalog gives the destination.
-    pub async fn prepare_as(&mut self, load: &Load, table: Option<&[Field]>) -> Result<Prepared> {
-        let prepared = Scheme::new(&self.place, load, &self.files, table).await;
+    pub async fn prepare_as(&mut self, load: &Load, table: Option<Catalogued<'_>>) -> Result<Prepared> {
+        look::refuse_doubling(self.is_in_doubt, load)?;
+        let lore = Lore::of(&self.state)?;
+        let prepared = Scheme::new(&self.place, load, Before { files: &self.files, lore: &lore, table }).await;
         let (scheme, mut prepared) = self.blame(prepared).await?;
         if load.replaces_all() {
             self.state = State { runs: std::mem::take(&mut self.state.runs), ..State::default() };
             self.files.clear();
         }
+        if scheme.grows {
+            self.notes.warn("a column is new or wider, so every file of the target is written again");
+        }
+        self.state.lore = Some(serde_json::to_value(&scheme.lore)?);
         let continued = self.state.witness.clone().filter(|witness| !witness.is_empty());
         let swap = Swap {
             place: self.place.clone(),
@@ -159,6 +169,10 @@ impl FileTarget {
             add.push(staged);
         }
         let mut state = self.state.clone();
+        // A mark that is set by hand speaks for files that the engine need not have written.
+        if !self.files.is_empty() {
+            state.witness.get_or_insert_default();
+        }
         for (all, own) in [(&mut state.marks, &publish.mark), (&mut state.columns, &publish.columns)] {
             match own {
                 Some(own) => all.insert(self.state_id.clone(), own.clone()),

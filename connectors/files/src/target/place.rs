@@ -9,7 +9,7 @@ use engine_contract::{Claim, Error, Result};
 
 use crate::partition;
 use crate::pipeline::blocking;
-use crate::spec::{Codec, Extension, Writing};
+use crate::spec::{Codec, Extension, Writing, traits};
 use crate::store::{Store, Stored, failed};
 
 pub struct Place {
@@ -24,6 +24,10 @@ pub struct Place {
     pub within: String,
     /// A publish that keeps no file fills another subfolder, to which the catalog can then point in one step.
     pub relocates: bool,
+    /// A catalog knows the table as one that the engine has written, whatever has become of its files' names.
+    pub is_known: bool,
+    /// The job matches rows by key, so it may overlook no partition.
+    pub is_keyed: bool,
 }
 
 /// A data file of a destination.
@@ -37,22 +41,20 @@ pub struct Held {
 impl Place {
     pub async fn of(store: &Store, root: &Path, claim: &Claim) -> Result<Arc<Self>> {
         let (store, root, partition_by) = (store.clone(), root.to_owned(), claim.storage.partition_by.clone());
-        let Writing { path, folder, codec } = Writing::new(crate::target_spec(&claim.destination)?)?;
+        let (Writing { path, folder, codec }, is_keyed) =
+            (Writing::new(crate::target_spec(&claim.destination)?)?, claim.mode.is_keyed());
+        let (registered, within, relocates, is_known) = Default::default();
         blocking(move || {
             let path = store.destination(&root, &path, folder)?;
-            Ok(Self {
-                path,
-                store,
-                folder,
-                codec,
-                partition_by,
-                registered: None,
-                within: String::new(),
-                relocates: false,
-            }
-            .into())
+            Ok(Self { path, store, folder, codec, partition_by, registered, within, relocates, is_known, is_keyed }
+                .into())
         })
         .await
+    }
+
+    /// Whether its files can be written again with other columns.
+    pub fn can_grow(&self) -> bool {
+        self.folder && self.registered.is_none() && traits(self.codec.format).typed
     }
 
     /// The partition that a file lies in.
@@ -73,7 +75,7 @@ impl Place {
         }
         let (in_catalog, mut files) = (self.registered.is_some(), Vec::new());
         let witness = witness.filter(|witness| !witness.is_empty());
-        let has_partitions = !self.partition_by.is_empty();
+        let has_partitions = !self.partition_by.is_empty() || self.is_keyed;
         for file in self.store.list(
             self.path.join(&self.within).components().as_path(),
             in_catalog || has_partitions || witness.is_some(),
@@ -83,7 +85,8 @@ impl Place {
             let is_own = has_partitions || witness.is_some_and(|witness| below.to_string_lossy().contains(witness));
             let depth = folders.iter().count();
             let in_place = depth == 0 || (is_own && partition::pairs(folders).len() == depth);
-            if in_catalog || (in_place && Extension::of(below).format == Some(self.codec.format)) {
+            let format = Extension::of(below).format.or(is_hadoops(below).then_some(self.codec.format));
+            if in_catalog || (in_place && format == Some(self.codec.format)) {
                 let name =
                     below.to_str().ok_or_else(|| Error::new(format!("the name of {:?} is not UTF-8", file.path)))?;
                 files.push(Held { name: name.into(), file });
@@ -98,14 +101,35 @@ impl Place {
     }
 
     /// A folder's witness stands in the name of every part since it was last replaced, and one such part is enough:
-    /// deleting old parts does not make a job load them again. The empty one vouches for no rows at all.
+    /// deleting old parts does not make a job load them again. The empty one always holds.
     pub fn shows(&self, files: &[Held], witness: &str) -> Result<bool> {
+        if witness.is_empty() || (self.is_known && !files.is_empty()) {
+            return Ok(true);
+        }
         if self.folder {
-            return Ok(witness.is_empty() || files.iter().any(|held| held.name.contains(witness)));
+            return Ok(files.iter().any(|held| held.name.contains(witness)));
         }
         let length = witness.split_once(':').and_then(|(length, _)| length.parse().ok()).unwrap_or(0);
         Ok(files.first().map(|held| beginning(&held.file, length)).transpose()?.is_some_and(|found| found == witness))
     }
+}
+
+/// Hive's `000000_0` and MapReduce's `part-m-00000` have no extension of their format.
+fn is_hadoops(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().as_encoded_bytes();
+    let is_hives = name.get(..7).is_some_and(|start| start[..6].iter().all(u8::is_ascii_digit) && start[6] == b'_');
+    let other = Extension::of(path).compression.is_none() && path.extension().is_some_and(|end| end != "c000");
+    !other && (is_hives || name.starts_with(b"part-"))
+}
+
+/// What follows the epoch in the name of one of the engine's parts.
+pub fn after_epoch(name: &str) -> Option<&str> {
+    let (epoch, rest) = name.rsplit('/').next()?.strip_prefix("part-")?.split_at_checked(8)?;
+    epoch.bytes().all(|byte| byte.is_ascii_digit()).then_some(rest)
+}
+
+pub fn is_own_part(name: &str) -> bool {
+    after_epoch(name).is_some()
 }
 
 /// The witness of a single file that has these first bytes.

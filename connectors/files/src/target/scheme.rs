@@ -1,13 +1,12 @@
 //! All the columns of a destination for one load: those that come, those that only it has, and where each is written.
 
-use std::path::Path;
-
+use engine_contract::file_options::Format;
 use engine_contract::{Column, Error, Field, Incoming, Layout, Load, Mode, Notes, Prepared, Result, Type, names};
 use serde::{Deserialize, Serialize};
 
-use super::place::{Held, Place};
+use super::lore::Lore;
+use super::place::{Held, Place, is_own_part};
 use crate::formats::{self, Blueprint, declared, spell};
-use crate::partition;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Scheme {
@@ -19,8 +18,9 @@ pub struct Scheme {
     pub partition: Vec<usize>,
     /// The rows have to meet the destination's, or each other, before they are written.
     pub merges: bool,
-    /// The files gain a column, so all are written again.
+    /// The files gain a column or a wider type, so all are written again.
     pub grows: bool,
+    pub lore: Lore,
 }
 
 pub async fn columns_of(place: &Place, held: &Held) -> Result<Vec<Column>> {
@@ -45,69 +45,102 @@ fn partition_field(column: &Incoming) -> Result<Field> {
     Ok(Field::new(&column.name, ty, spell(ty)))
 }
 
-/// Files in folders of other columns would be left out of a merge, and would confuse every reader.
-fn check_folders(place: &Place, files: &[Held], wanted: &[&str]) -> Result<()> {
-    let named = |held: &Held| {
-        let pairs = Path::new(&held.name).parent().map(partition::pairs).unwrap_or_default();
-        Vec::from_iter(pairs.into_iter().map(|(name, _)| name))
-    };
-    let Some(other) = files.iter().find(|held| place.registered.is_none() && named(held) != wanted) else {
-        return Ok(());
-    };
-    Err(Error::new(format!("`{}` is not partitioned as `to.partition_by` says", other.file.path.display()))
-        .help(format!("set `to.partition_by: [{}]`, or run once with `--full-refresh`", named(other).join(", "))))
+/// What a destination is, before a load.
+#[derive(Clone, Copy)]
+pub struct Before<'a> {
+    pub files: &'a [Held],
+    pub lore: &'a Lore,
+    pub table: Option<Catalogued<'a>>,
+}
+
+/// What a catalog says of a table after a load.
+#[derive(Clone, Copy)]
+pub struct Catalogued<'a> {
+    /// They include the load's.
+    pub fields: &'a [Field],
+    /// A column gets a type in which not every reader takes the old files.
+    pub widens: bool,
+}
+
+fn partition_columns(place: &Place, columns: &[Incoming]) -> Result<Vec<usize>> {
+    let each = place.partition_by.iter().map(|name| {
+        position(name, columns).ok_or_else(|| {
+            let others = names::suggest(name, columns.iter().map(|column| &*column.name));
+            Error::new(format!("the target is partitioned by `{name}`, and the job has no such column"))
+                .help(format!("add it with `to.add_columns`, or check `to.partition_by`: {others}"))
+        })
+    });
+    each.collect()
+}
+
+fn own_type(column: &Column) -> Type {
+    formats::in_source_file(&Incoming::new(column.clone())).unwrap_or(column.ty)
+}
+
+/// Whether files with these columns lack one of the load's, or have one too narrow.
+fn outgrows(load: &Load, partition: &[usize], held: &[Column]) -> bool {
+    load.columns.iter().enumerate().filter(|(at, _)| !partition.contains(at)).any(|(_, column)| {
+        let own = names::position(&column.name, held.iter().map(|own| &*own.name));
+        own.is_none_or(|at| column.widens(own_type(&held[at])).is_some())
+    })
 }
 
 impl Scheme {
-    /// `files` are the destination's. `table` holds the columns that a catalog gives it, which include the load's.
-    pub async fn new(place: &Place, load: &Load, files: &[Held], table: Option<&[Field]>) -> Result<(Self, Prepared)> {
+    pub async fn new(place: &Place, load: &Load, before: Before<'_>) -> Result<(Self, Prepared)> {
         load.refuse_collisions(str::to_owned)?;
-        let files = if load.replaces_all() { &[] } else { files };
+        let (files, table) =
+            (if load.replaces_all() { &[] } else { before.files }, before.table.map(|table| table.fields));
         let mut existing = files.iter().find(|held| held.file.bytes > 0 && table.is_none());
         let has_twins = place.folder && !load.key.is_empty() && !load.key_is_unique;
         let meets = load.mode == Mode::Update || (load.mode != Mode::Append && !files.is_empty());
-        let mut columns = load.columns.clone();
-        let partition = place.partition_by.iter().map(|name| {
-            position(name, &columns).ok_or_else(|| {
-                Error::new(format!("the target is partitioned by `{name}`, and the job has no such column")).help(
-                    format!(
-                        "add it with `to.add_columns`, or check `to.partition_by`: {}",
-                        names::suggest(name, columns.iter().map(|column| &*column.name))
-                    ),
-                )
-            })
-        });
-        let partition = partition.collect::<Result<Vec<_>>>()?;
-        check_folders(place, files, &Vec::from_iter(partition.iter().map(|at| &*columns[*at].name)))?;
+        let (mut columns, partition) = (load.columns.clone(), partition_columns(place, &load.columns)?);
+        if table.is_none() {
+            before.lore.follow_folders(files, &mut columns, &partition)?;
+        }
 
-        let held = match (table, existing) {
+        let (is_nameless, can_grow) = (table.is_none() && place.codec.is_nameless(), place.can_grow());
+        let mut held = match (table, existing) {
             (Some(table), _) => table.iter().map(|field| formats::column(&field.name, field.ty)).collect(),
-            (None, Some(first)) if meets => columns_of(place, first).await?,
+            (None, Some(first)) if (meets || can_grow) && !is_nameless => columns_of(place, first).await?,
             _ => Vec::new(),
         };
+        let grows = match before.table {
+            Some(table) => table.widens && !files.is_empty(),
+            None => can_grow && existing.is_some() && outgrows(load, &partition, &held),
+        };
+        if !(meets || grows || table.is_some()) {
+            held.clear();
+        }
         load.place_columns(&Vec::from_iter(held.iter().map(|column| &*column.name)))?;
         let lacking = held.iter().filter(|column| position(&column.name, &load.columns).is_none());
         columns.extend(lacking.cloned().map(Incoming::new));
         let in_order = held.iter().filter_map(|column| position(&column.name, &columns));
         let mut data = Vec::from_iter(in_order.filter(|at| !partition.contains(at)));
-        let new = Vec::from_iter((0..columns.len()).filter(|at| !data.contains(at) && !partition.contains(at)));
-        let grows = load.mode.is_keyed() && existing.is_some() && !new.is_empty();
-        data.extend(new);
+        data.extend(Vec::from_iter((0..columns.len()).filter(|at| !data.contains(at) && !partition.contains(at))));
         if data.is_empty() {
             return Err(Error::new("`to.partition_by` leaves no column for the files").help("partition by fewer"));
+        }
+        if is_nameless && !files.is_empty() {
+            before.lore.follow_order(&columns, &mut data)?;
         }
         if grows || table.is_some() {
             existing = None;
             for own in &held {
-                let Some(at) = position(&own.name, &columns) else { continue };
-                let ty = formats::in_source_file(&Incoming::new(own.clone())).unwrap_or(own.ty);
-                (columns[at].name, columns[at].declared) = (own.name.clone(), Some(spell(ty)));
+                let Some(column) = position(&own.name, &columns).map(|at| &mut columns[at]) else { continue };
+                let ty = column.widens(own_type(own)).filter(|_| table.is_none()).unwrap_or(own_type(own));
+                (column.name, column.declared) = (own.name.clone(), Some(spell(ty)));
             }
         }
 
         let in_files = Load { columns: data.iter().map(|at| columns[*at].clone()).collect(), ..load.clone() };
-        let existing = existing.map(|held| (held.file.clone(), place.codec_of(&held.file)));
-        let (blueprint, written) = Blueprint::new(&place.codec, &in_files, existing).await?;
+        let (mut codec, with_codec) =
+            (place.codec.clone(), |held: &Held| (held.file.clone(), place.codec_of(&held.file)));
+        // Readers judge a folder's escapes by all its files. The engine's own follow those that were there.
+        let foreign = files.iter().filter(|held| codec.format == Format::HiveText && !is_own_part(&held.name));
+        if formats::hive_text::any_lacks_escapes(foreign.map(with_codec).collect()).await? {
+            codec.text.escape = None;
+        }
+        let (blueprint, written) = Blueprint::new(&codec, &in_files, existing.map(with_codec)).await?;
         let mut fields = Vec::new();
         for (at, column) in columns.iter().enumerate() {
             let mut field = match data.iter().position(|own| *own == at) {
@@ -124,11 +157,15 @@ impl Scheme {
             field.nullable &= !(load.key.contains(&at) && load.mode.is_keyed());
             fields.push(field);
         }
+        let lore = Lore {
+            partitions: partition.iter().filter(|_| table.is_none()).map(|at| fields[*at].ty).collect(),
+            names: in_files.columns.into_iter().filter(|_| is_nameless).map(|column| column.name).collect(),
+        };
         let own = columns.split_off(load.columns.len()).into_iter().map(|column| column.source);
         let extras = own.zip(fields.split_off(load.columns.len())).collect();
         let wants_keys = meets && load.deletes.as_ref().is_some_and(|deletes| deletes.own_keys);
         let prepared = Prepared { wants_keys, ..Prepared::of(fields.into_iter().map(Some).collect()) };
-        Ok((Self { blueprint, extras, data, partition, merges: meets || has_twins, grows }, prepared))
+        Ok((Self { blueprint, extras, data, partition, merges: meets || has_twins || grows, grows, lore }, prepared))
     }
 
     /// The layout of a whole batch.

@@ -7,7 +7,7 @@ use engine_contract::{Error, Result};
 use serde::{Deserialize, Serialize};
 
 use super::loader::PartLoader;
-use super::place::{Held, Place, beginning};
+use super::place::{Held, Place, after_epoch, beginning};
 use super::router::folder_of_nulls;
 use super::stream::{EMPTY, Stream, Written};
 use crate::commit::Moves;
@@ -72,7 +72,8 @@ impl Swap {
         let stays = |held: &&Held| place.counts(held) && !remove.contains(&held.name);
         let kept: Vec<&Held> = files.iter().filter(stays).collect();
         // With no rows, a file is still needed to show the columns, or to vouch for the mark.
-        let is_vouched = !written.files.is_empty() || kept.iter().any(|held| held.name.contains(&self.witness));
+        let is_vouched =
+            !written.files.is_empty() || kept.iter().any(|held| place.is_known || held.name.contains(&self.witness));
         let needs_none = place.registered.is_some() && !self.partitions.is_empty();
         if !is_vouched && !needs_none {
             written = empty.write_empty().await?;
@@ -134,9 +135,7 @@ impl Swap {
 }
 
 fn is_empty(name: &str) -> bool {
-    name.rsplit('/')
-        .next()
-        .is_some_and(|name| name.starts_with("part-") && name.get(13..).is_some_and(|rest| rest.starts_with(EMPTY)))
+    after_epoch(name).is_some_and(|rest| rest.starts_with(EMPTY))
 }
 
 fn single_file(written: Written, existing: Option<Stored>) -> Result<(Moves, String, Touched)> {

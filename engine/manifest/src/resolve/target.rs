@@ -1,6 +1,6 @@
 //! A job's `to`.
 
-use engine_contract::file_options::{FileSpec, Storage};
+use engine_contract::file_options::{FileSpec, Format, Storage};
 use engine_contract::{Destination, Literal, Mode};
 
 use super::Resolver;
@@ -96,8 +96,11 @@ impl<'b> Resolver<'_, 'b> {
 
     fn refuse_mismatches(&mut self, to: &ToSide) {
         let (mode, windowed) = (to.mode, self.item.has("window"));
-        if self.item.has("to.on_new_column") && !mode.is_keyed() && matches!(to.destination, Destination::Files(_)) {
-            let message = format!("files have no `to.on_new_column` under `{mode}`");
+        let is_typed = matches!(to.storage.format, Some(Format::Parquet | Format::Avro));
+        let meets_columns = mode != Mode::Replace && is_typed && to.indivisible.is_none();
+        if self.item.has("to.on_new_column") && !meets_columns && matches!(to.destination, Destination::Files(_)) {
+            let message =
+                "of all files, only a folder of Parquet or Avro has `to.on_new_column`, and not under `replace`";
             self.item.fault("to.on_new_column", message, "remove it, and choose the columns with `from.columns`");
         }
         let refusal = match to.deletes {

@@ -39,6 +39,15 @@ pub async fn describe(files: Vec<(Stored, Codec)>, typed: bool, notes: &Notes) -
     Ok((columns, files.into_iter().zip(tables).map(|((lines, _), table)| Input { lines, table }).collect()))
 }
 
+pub async fn any_lacks_escapes(files: Vec<(Stored, Codec)>) -> Result<bool> {
+    for (file, codec) in files {
+        if survey::lacks_escapes(&Lines::new(file, &codec), &codec).await? {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
 #[async_trait]
 impl Reading for Input {
     fn file(&self) -> &Stored {

@@ -141,6 +141,9 @@ impl Merge {
 
     pub async fn take_rows(&mut self, layout: &Arc<Layout>, input: &mut Receiver) -> Result<Receipt> {
         self.incoming = Some(layout.clone());
+        for (at, value) in &mut self.desk.as_mut().ok_or_else(cut_short)?.load.region.scope {
+            *value = value.stored_in(layout.fields[*at].ty);
+        }
         self.take(layout, input, Desk::take_rows).await
     }
 
@@ -166,7 +169,7 @@ impl Merge {
             sealed.written = desk.rows;
         }
         sealed.deleted *= u64::from(desk.load.mode != Mode::Replace);
-        if !files.is_empty() && desk.fates.iter().all(|fate| fate.changes) {
+        if !files.is_empty() && desk.fates.iter().all(|fate| fate.changes || self.staging.scheme.grows) {
             self.staging = Staging { within: self.staging.afresh.clone(), ..(*self.staging).clone() }.into();
         }
         let (written, gone) =

@@ -148,8 +148,11 @@ pub async fn rewrite(
     let (mut out, mut gone) =
         (Edited { editor: Some(editor), parts: Parts::new(staging, &old.whole, notes) }, Vec::new());
     for (number, ((held, described), fate)) in files.zip(fates).enumerate() {
-        let Some((member, foreign)) = described.filter(|_| fate.changes || staging.scheme.grows) else { continue };
+        if !fate.changes && !staging.scheme.grows {
+            continue;
+        }
         gone.push(held.clone());
+        let Some((member, foreign)) = described else { continue };
         if fate.changes && fate.dropped == fate.rows {
             continue;
         }

@@ -5,14 +5,14 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use engine_contract::sorter::no_scratch;
-use engine_contract::{Batch, Cells, Compare, Layout, Load, Mode, Notes, Policy, Region, Result, Value, names};
+use engine_contract::{Batch, Cells, Compare, Error, Layout, Load, Mode, Notes, Policy, Region, Result, Value, names};
 
 use super::entry::{Entry, NEVER, Side, Verdict, compared, digest, tombstone};
 use super::{Desk, Fate, Merge, cut_short};
 use crate::condition::stands;
 use crate::formats::{self, Outlet, spell};
 use crate::partition;
-use crate::source::Member;
+use crate::source::{Given, Member, respelled};
 use crate::target::place::{Held, Place};
 use crate::target::scheme::Scheme;
 
@@ -46,7 +46,18 @@ impl Old {
     pub async fn member(&self, place: &Place, held: &Held, notes: &Notes) -> Result<Option<Described>> {
         let (columns, mut codec) = (&self.whole.columns, place.codec_of(&held.file));
         let values = partition::pairs(Path::new(place.folder_of(&held.name))).into_iter().map(|(_, value)| value);
-        let given = self.partition.iter().map(|at| columns[*at].name.clone()).zip(values).collect();
+        let given: Given = self.partition.iter().map(|at| columns[*at].name.clone()).zip(values).collect();
+        for (at, (name, text)) in self.partition.iter().zip(&given).filter(|_| place.registered.is_none()) {
+            if let Some(text) = text.as_ref().filter(|text| respelled(&columns[*at], text).as_ref() != Some(text)) {
+                return Err(Error::new(format!(
+                    "the folder `{name}={text}` is not how a value of type {} is spelled",
+                    columns[*at].native.name
+                ))
+                .help(format!(
+                    "rename the folder; or if the engine did not write the target, set `to.types: {{ {name}: text }}`"
+                )));
+            }
+        }
         codec.read_back(self.data.iter().map(|at| (columns[*at].name.clone(), spell(columns[*at].ty))).collect());
         let described = Member::under(columns, (held.file.clone(), codec), given, notes).await?;
         let is_known = |name: &String| names::position(name, columns.iter().map(|column| &*column.name)).is_some();
@@ -62,7 +73,7 @@ fn region_columns(Region { scope, range, among }: &Region) -> impl Iterator<Item
 
 fn owns<'a>(load: &Load, cell: impl Fn(usize) -> Value<'a>) -> Result<bool> {
     let is = |at: usize, compare, value| {
-        Ok::<_, engine_contract::Error>(stands(&load.columns[at].name, cell(at), compare, value)? == Some(true))
+        Ok::<_, Error>(stands(&load.columns[at].name, cell(at), compare, value)? == Some(true))
     };
     for (at, value) in &load.region.scope {
         if !is(*at, Compare::Equal, value)? {
