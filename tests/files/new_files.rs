@@ -5,6 +5,7 @@ use std::time::{Duration, SystemTime};
 
 use engine_contract::fault::Point;
 
+use super::Lake;
 use crate::support::{Kind, Outcome, Place, Project, Remote, Rows, Server, assert_mentions, python, warns};
 
 /// A job that loads the folder `in` into `t`.
@@ -113,12 +114,42 @@ fn a_changed_file_replaces_just_its_rows(kind: Kind) {
 fn the_later_file_wins_a_key(kind: Kind) {
     let inbox = Inbox::new(kind, "on_changed_file: replace", "mode: upsert, key: [id]");
     inbox.send("1.csv", "1,a 2,a").send("2.csv", "2,b 3,b").send("3.csv", "3,c").send("4.csv", "4,d");
-    warns(&inbox.apply().succeeded(), &["several steps"]);
+    warns(&inbox.apply().succeeded(), &["2 row(s) gave way"]);
     inbox.holds("1,a 2,b 3,c 4,d");
     inbox.run("verify", &[]).expect(0);
     assert_eq!(inbox.send("4.csv", "4,e").apply().written(), 1);
-    inbox.send("5.csv", "5,x 5,y").apply().failed(&["same key", "id = 5"]);
+    inbox.send("5.csv", "6,a").send("6.csv", "7,a").send("7.csv", "5,x 5,y").apply().failed(&["same key", "id = 5"]);
     inbox.holds("1,a 2,b 3,c 4,e");
+    inbox.send("7.csv", "7,b").run("apply", &["--full-refresh"]).expect(0);
+    inbox.holds("1,a 2,b 3,c 4,e 6,a 7,b");
+}
+
+fn types_come_from_all_the_files_that_share_a_key(kind: Kind) {
+    let inbox = Inbox::new(kind, "", "mode: upsert, key: [id]");
+    inbox.send("a.csv", "1,10").send("b.csv", "1,10.5").apply().expect(0);
+    inbox.holds("1,10.5");
+}
+
+fn an_inferred_number_takes_no_code(kind: Kind) {
+    let inbox = Inbox::new(kind, "", "mode: append");
+    inbox.send("a.csv", "1,12345").apply().expect(0);
+    inbox.send("b.csv", "2,0 3,-7").apply().expect(0);
+    for code in ["+4412", "12E3", "-01", "00123"] {
+        inbox.send("c.csv", &format!("4,{code}")).apply().failed(&[code, "alter the column to", "to.types"]);
+    }
+    inbox.holds("1,12345 2,0 3,-7");
+    let present = if matches!(kind, Kind::Sqlite) { "integer" } else { "bigint" };
+    inbox.job("", &format!("mode: append, types: {{ v: {present} }}")).apply().expect(0);
+    inbox.holds("1,12345 2,0 3,-7 4,123");
+}
+
+fn files_may_gain_a_column(kind: Kind) {
+    let inbox = Inbox::new(kind, "", "mode: append");
+    inbox.send("a.csv", "1,a").send("c.csv", "3,c").project.write("in/b.csv", "x,id,v\n7,2,b\n");
+    warns(&inbox.apply().succeeded(), &["a.csv` and 1 more", "`x`"]);
+    inbox.run("verify", &[]).expect(0);
+    inbox.run("apply", &["--full-refresh"]).expect(0);
+    assert_eq!(inbox.target.rows("t", &["id", "x"]).unwrap(), Rows::of(&["1|NULL", "2|7", "3|NULL"]));
 }
 
 on!([postgres: Postgres, mariadb: Mariadb, sqlite: Sqlite, csv_file: CsvFile, parquet_folder: ParquetFolder] {
@@ -128,6 +159,9 @@ on!([postgres: Postgres, mariadb: Mariadb, sqlite: Sqlite, csv_file: CsvFile, pa
 on!([to_postgres: Postgres, to_mariadb: Mariadb, to_mysql: Mysql, to_sqlite: Sqlite, to_parquet: ParquetFolder, to_s3: S3Folder] {
     a_changed_file_replaces_just_its_rows,
     the_later_file_wins_a_key,
+    types_come_from_all_the_files_that_share_a_key,
+    an_inferred_number_takes_no_code,
+    files_may_gain_a_column,
 });
 
 #[test]
@@ -250,4 +284,109 @@ fn what_would_lose_older_rows_is_refused() {
     };
     project.write("job.yaml", &format!("jobs: {{ {}, {} }}", job("a", ""), job("b", ", on_changed_file: replace")));
     assert_mentions(&project.run(&["validate", "."]).expect(2).stderr, &["to.scope"]);
+}
+
+#[test]
+fn a_type_stays_inferred_while_its_key_is_absent() {
+    let inbox = Inbox::new(Kind::Postgres, "", "mode: append");
+    inbox.project.write("in/1.jsonl", "{\"id\":1,\"v\":5}\n").apply().expect(0);
+    inbox.project.write("in/2.jsonl", "{\"id\":2}\n").apply().expect(0);
+    inbox.project.write("in/3.jsonl", "{\"id\":3,\"v\":\"00123\"}\n").apply().failed(&["00123", "inferred"]);
+    inbox.shift("in/3.jsonl", "3.jsonl").project.write("in/v=007/4.jsonl", "{\"id\":4}\n");
+    inbox.apply().failed(&["007", "inferred"]);
+    inbox.holds("1,5 2,NULL");
+}
+
+#[test]
+fn a_type_that_the_user_chose_takes_leading_zeros() {
+    let db = crate::support::Db::new(Kind::Postgres);
+    let project = Project::between("file:.", &db.url());
+    db.sql("create table t (zip bigint)");
+    project.write("a.csv", "zip\n00123\n").job("path: a.csv", "table: t, mode: append");
+    assert_eq!([project.apply().written(), project.apply().written()], [1, 1]);
+    project.job("path: a.csv", "table: made, mode: replace");
+    project.write("a.csv", "zip\n12345\n").apply().expect(0);
+    project.write("a.csv", "zip\n00123\n").apply().failed(&["00123", "inferred"]);
+    project.run(&["verify", "."]).expect(1);
+}
+
+#[test]
+fn rows_that_stay_keep_their_leading_zeros() {
+    let lake = Lake::new();
+    lake.write("out/t/old.csv", "zip,shop\n00123,a\n5,b\n").write("in/t.csv", "zip\n7\n");
+    lake.copy("path: t.csv", "path: t, format: csv, scope: { shop: b }").failed(&["00123"]);
+    assert_eq!(lake.read("out/t/old.csv"), "zip,shop\n00123,a\n5,b\n");
+    lake.write("out/p/zip=00123/old.csv", "v,shop\n1,a\n2,b\n").write("in/t.csv", "v,zip\n3,7\n");
+    lake.copy("path: t.csv", "path: p, format: csv, partition_by: [zip], scope: { shop: b }").failed(&["00123"]);
+    assert_eq!(lake.list("out/p"), ["zip=00123"]);
+}
+
+#[test]
+fn a_string_has_no_quotes_where_there_is_no_json_type() {
+    let lake = Lake::new();
+    lake.write("in/t.jsonl", "{\"m\":1}\n{\"m\":\"a\"}\n");
+    for name in ["o.avro", "o.csv"] {
+        for _ in 0..2 {
+            lake.copy("path: t.jsonl", &format!("path: {name}, mode: append")).expect(0);
+        }
+    }
+    assert_eq!(lake.read("out/o.csv"), "m\n1\na\n1\na\n");
+    let code = "import fastavro; print(*[row['m'] for row in fastavro.reader(open('out/o.avro', 'rb'))])";
+    assert_eq!(lake.python(code).trim(), "1 a 1 a");
+}
+
+#[test]
+fn parquet_files_may_gain_a_column() {
+    let inbox = Inbox::new(Kind::Postgres, "", "mode: append");
+    let code = "os.makedirs('in')
+pq.write_table(pa.table({'id': pa.array([1], pa.int8())}), 'in/a.parquet')
+pq.write_table(pa.table({'id': [300], 'v': ['b']}), 'in/b.parquet')";
+    python(inbox.project.path(), code);
+    inbox.apply().expect(0);
+    inbox.holds("1,NULL 300,b");
+}
+
+#[test]
+fn a_file_without_columns_holds_up_no_other() {
+    let inbox = Inbox::new(Kind::Postgres, "", "mode: append");
+    inbox.project.job_with(
+        "max_rejects: 5",
+        "path: in, files: new",
+        &format!("{}, mode: append", inbox.target.at("t")),
+    );
+    inbox.project.write("in/a.jsonl", "{\"id\":1,\"v\":\"a\"}\n").apply().expect(0);
+    assert_eq!(inbox.project.write("in/b.jsonl", "{\"id\":5,").apply().succeeded()["rows_rejected"], 1);
+    assert_eq!(inbox.project.write("in/c.jsonl", "{}\n{}\n").apply().written(), 2);
+    inbox.holds("1,a NULL,NULL NULL,NULL");
+
+    let inbox = Inbox::new(Kind::Sqlite, "", "mode: append");
+    inbox.project.write("in/a.hive", "1\u{1}a\n").apply().expect(0);
+    python(inbox.project.path(), "import gzip; gzip.open('in/b.hive.gz', 'wb').close()");
+    assert_eq!(inbox.apply().written(), 0);
+    assert_eq!(inbox.project.write("in/c.hive", "2\u{1}b\n").apply().written(), 1);
+}
+
+#[test]
+fn a_change_that_keeps_size_and_time_is_noticed() {
+    let inbox = Inbox::new(Kind::Sqlite, "", "mode: append");
+    let path = inbox.send("a.csv", "1,a").age("a.csv", 500).project.path().join("in/a.csv");
+    let time = path.metadata().unwrap().modified().unwrap();
+    inbox.apply().expect(0);
+    fs::hard_link(&path, inbox.project.path().join("link")).unwrap();
+    assert_eq!(inbox.apply().written(), 0);
+    fs::write(&path, "id,v\n1,b").unwrap();
+    File::open(&path).unwrap().set_modified(time).unwrap();
+    inbox.apply().failed(&["`in/a.csv` changed"]);
+}
+
+#[test]
+fn a_job_does_not_read_its_own_output() {
+    let project = Project::between("file:.", "file:.");
+    project.write("in/a.csv", "id\n1\n").job("path: in, files: new", "path: in/out, format: csv, mode: append");
+    assert_eq!([project.apply().written(), project.apply().written()], [1, 0]);
+    project.run(&["verify", "."]).expect(0);
+    project.job("path: in/out, files: new", "path: in/out, format: csv, mode: append");
+    project.run(&["apply", ".", "--json", "--full-refresh"]).failed(&["lies in the job's target"]);
+    project.write("all/a.csv", "id\n1\n").job("path: all", "path: all/sum.csv, mode: replace");
+    assert_eq!([project.apply().written(), project.apply().written()], [1, 1]);
 }

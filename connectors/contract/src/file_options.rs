@@ -20,6 +20,14 @@ pub struct FileSpec {
 }
 
 impl FileSpec {
+    /// Whether its files keep JSON as any other text.
+    pub fn lacks_json(&self) -> bool {
+        let name = self.path.rsplit('/').next().unwrap_or_default().to_lowercase();
+        let has = |ends: &[&str]| name.split('.').skip(1).any(|end| ends.contains(&end));
+        let named = has(&["csv", "tsv", "avro", "hive", "seq"]) && !has(&["parquet", "jsonl", "ndjson", "json"]);
+        self.format.map_or(named, |format| !matches!(format, Format::Parquet | Format::Jsonl))
+    }
+
     /// Whether its files say nothing of their columns, not even their names.
     pub fn needs_schema(&self) -> bool {
         let path = self.path.to_lowercase();

@@ -22,6 +22,12 @@ pub struct Arrival {
 /// Positions are among the files of the last listing. A file that changes after that is an error wherever it is read.
 #[async_trait]
 pub trait Inbox: Send {
+    /// Leaves the files of a target, by its [`crate::Found::address`], out of every listing of a path around it.
+    fn shun(&mut self, address: &str);
+
+    /// Makes a read leave out each row whose [`crate::Layout::key`] a later file has too.
+    fn prefer_later(&mut self);
+
     /// The files that there are now, in the order in which they would be read. There may be none.
     async fn list(&mut self, spec: &FileSpec) -> Result<Vec<Arrival>>;
 

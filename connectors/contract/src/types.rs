@@ -196,6 +196,8 @@ pub struct Limits {
     pub range: Option<(i64, i64)>,
     /// An integer that stands for a boolean too, so that `true` and `false` as text are 1 and 0.
     pub truth: bool,
+    /// Nobody chose the column's type, so a text such as `00123`, which a number would not give back, does not fit.
+    pub as_written: bool,
     pub no_nul: bool,
     /// The target would drop trailing spaces.
     pub no_trailing_space: bool,

@@ -41,6 +41,8 @@ pub(crate) struct Columns {
     pub stamp_is_zoned: Option<bool>,
     /// The table exists, and lacks one of the source's columns.
     pub gains_source_column: bool,
+    /// See [`crate::evolution::inferred`].
+    pub inferred: Vec<String>,
 }
 
 fn find<'a>(setting: &str, wanted: &str, among: impl Iterator<Item = &'a str> + Clone) -> Result<usize> {
@@ -128,6 +130,10 @@ impl Columns {
             _ => None,
         };
         among.into_iter().filter_map(source).collect()
+    }
+
+    pub fn is_inferred(&self, name: &str) -> bool {
+        names::position(name, self.inferred.iter().map(String::as_str)).is_some()
     }
 
     pub fn cursor_position(&self) -> Option<usize> {

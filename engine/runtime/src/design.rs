@@ -3,7 +3,7 @@
 use engine_contract::value::calendar;
 use engine_contract::{
     Claim, Deletes, Destination, Error, FILE_COLUMN, Found, Literal, Load, Mode, Notes, Region, Result, Shape, Source,
-    Splits, TableName, Wanted, names,
+    Splits, TableName, Type, Wanted, names,
 };
 use engine_manifest::spec::DeletePolicy;
 use engine_manifest::{Job, Marks, OpenLink, Role, Work};
@@ -44,6 +44,13 @@ fn can_replace(job: &Job) -> bool {
     !matches!(job.to.mode, Mode::Scd2 | Mode::Update) && job.to.deletes != DeletePolicy::Soft
 }
 
+/// Keeps a source of files from reading what the job has written.
+pub(crate) fn shun_target(job: &Job, found: &Found, source: &mut dyn Source) {
+    if let (Destination::Files(_), Some(inbox)) = (&job.to.destination, source.inbox()) {
+        inbox.shun(&found.address);
+    }
+}
+
 /// Fixes the source's snapshot. Also returns whether the source may have left out inferring its types.
 pub(crate) async fn describe(
     pass: &Pass<'_>,
@@ -55,11 +62,22 @@ pub(crate) async fn describe(
     let (selection, mut typed) = (job.from.selection(marks)?, found.typed);
     loop {
         let mut shape = source.begin(&selection, typed).await?;
-        shape.flaw.take().filter(|_| job.max_rejects == 0).map_or(Ok(()), Err)?;
+        let flaw = shape.flaw.take();
+        flaw.clone().filter(|_| job.max_rejects == 0).map_or(Ok(()), Err)?;
         if shape.sparse {
-            evolution::complete(&mut shape.columns, job, found)?;
+            evolution::complete(&mut shape.columns, job, found).map_err(|error| match flaw {
+                Some(flaw) => flaw.help("correct it: the job has no columns until it has a row that can be read"),
+                None => error,
+            })?;
+            if matches!(&job.to.destination, Destination::Files(files) if files.lacks_json()) {
+                // Otherwise a string would keep its quotes only beside values of other kinds.
+                for column in shape.columns.iter_mut().filter(|column| column.ty == Type::Json) {
+                    (column.ty, column.native.name) = (Type::TEXT, "text".into());
+                }
+            }
         }
-        let columns = Columns::plan(job, &shape, found.table.as_ref(), &pass.start, marks)?;
+        let mut columns = Columns::plan(job, &shape, found.table.as_ref(), &pass.start, marks)?;
+        columns.inferred = evolution::inferred(job, &columns.incoming, found)?;
         if !(typed && columns.gains_source_column) {
             return Ok((shape, columns, typed));
         }
@@ -94,6 +112,7 @@ impl<'a> Design<'a> {
             return Err(Error::new("`update` changes only rows that exist, and there is no such table")
                 .help("check `to.table`, or use `mode: upsert`"));
         }
+        shun_target(job, &found, source);
         let reading = Reading::open(job, &run.project.links[&job.from.link], &found, source, pass).await?;
         let (shape, columns, plan) = if reading.idle {
             (Shape::default(), Columns::default(), reading.idle_plan())

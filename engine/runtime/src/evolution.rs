@@ -6,7 +6,7 @@ use engine_contract::{Column, Error, FILE_COLUMN, Found, Incoming, Notes, Outlin
 use engine_manifest::{Job, Origin};
 use serde::{Deserialize, Serialize};
 
-use crate::columns::made;
+use crate::columns::{Columns, made};
 
 /// As the target keeps it. Later versions must read this format.
 #[derive(Serialize, Deserialize)]
@@ -17,21 +17,58 @@ struct Remembered {
     /// A hash of what else the source says of its type, such as an enum's labels.
     detail: u64,
     nullable: bool,
+    /// The engine made the column, with a type that it chose from the job's files.
+    #[serde(default)]
+    inferred: bool,
+    /// It did not come, and is listed only for being `inferred`.
+    #[serde(default)]
+    gone: bool,
+}
+
+fn recall(stored: Option<&str>) -> Result<Vec<Remembered>> {
+    Ok(stored.map(serde_json::from_str).transpose()?.unwrap_or_default())
+}
+
+/// The names of the target's columns whose types come from the job's files, or will after this pass.
+pub(crate) fn inferred(job: &Job, columns: &[Incoming], found: &Found) -> Result<Vec<String>> {
+    if !matches!(job.from.origin, Origin::Files(_)) {
+        return Ok(Vec::new());
+    }
+    let is_there = |name: &str| match &found.table {
+        Some(table) => names::position(name, table.columns.iter().map(String::as_str)).is_some(),
+        None => found.typed,
+    };
+    let old = recall(found.columns.as_deref())?.into_iter().filter(|old| old.inferred && is_there(&old.name));
+    let new = columns.iter().filter(|new| !new.supplied && new.declared.is_none() && !is_there(&new.name));
+    Ok(old.map(|old| old.name).chain(new.map(|new| new.name.clone())).collect())
 }
 
 fn detail(column: &Column) -> u64 {
     names::stable_hash(&[&column.native.detail.to_string()])
 }
 
-pub(crate) fn remember(columns: &[Incoming]) -> Result<String> {
+pub(crate) fn remember(all: &Columns) -> Result<String> {
+    let columns = &all.incoming;
     let remembered = columns.iter().filter(|column| !column.supplied).map(|Incoming { name, source, .. }| Remembered {
         name: name.clone(),
         ty: source.ty,
         native: source.native.name.clone(),
         detail: detail(source),
         nullable: source.nullable,
+        inferred: all.is_inferred(name),
+        gone: false,
     });
-    Ok(serde_json::to_string(&remembered.collect::<Vec<_>>())?)
+    let is_gone = |name: &&String| names::position(name, columns.iter().map(|column| &*column.name)).is_none();
+    let gone = all.inferred.iter().filter(is_gone).map(|name| Remembered {
+        name: name.clone(),
+        ty: Type::TEXT,
+        native: String::new(),
+        detail: 0,
+        nullable: true,
+        inferred: true,
+        gone: true,
+    });
+    Ok(serde_json::to_string(&remembered.chain(gone).collect::<Vec<_>>())?)
 }
 
 /// Gives a sparse source the columns that it had at the job's last publish and that none of its rows has now, where
@@ -42,7 +79,8 @@ pub(crate) fn complete(columns: &mut Vec<Column>, job: &Job, found: &Found) -> R
         let (from, to) = (&job.from, &job.to);
         let named = from.columns.iter().chain(&to.key).flatten().chain(from.hash.iter().flat_map(|hash| &hash.columns));
         let named = Vec::from_iter(named.chain(to.rename.values()).chain(to.types.keys()).map(String::as_str));
-        let mut loaded = serde_json::from_str::<Vec<Remembered>>(stored)?;
+        let mut loaded = recall(Some(stored))?;
+        loaded.retain(|old| !old.gone);
         loaded.retain(|old| is_empty(columns) || names::position(&old.name, named.iter().copied()).is_some());
         let loaded = loaded.into_iter().map(|Remembered { name, ty, .. }| {
             (to.rename.iter().find(|(_, new)| **new == name).map_or(name, |(own, _)| own.clone()), ty)
@@ -74,7 +112,7 @@ pub(crate) fn compare(
             .warn(format!("column `{name}` is added to the target, and is NULL in the rows that are not loaded again"));
     }
     let mut dropped = Vec::new();
-    for old in stored.map(serde_json::from_str::<Vec<Remembered>>).transpose()?.unwrap_or_default() {
+    for old in recall(stored)?.into_iter().filter(|old| !old.gone) {
         let Some(place) = in_table(&old.name) else { continue };
         match columns.iter_mut().find(|column| in_table(&column.name) == Some(place)) {
             // A file's types depend on its values, and on whether they had to be inferred at all.

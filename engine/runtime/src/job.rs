@@ -284,9 +284,8 @@ impl<'a> Pass<'a> {
                 self.careful = true;
             } else if patience.tries_again(&self.run.cancel, &error).await {
                 self.notes.warn(format!("it was retried after a passing fault: {}", error.message()));
-            } else if error.kind() == ErrorKind::RepeatedKey && self.course.files.narrow() {
-                self.notes
-                    .warn("a key came twice, so the files were loaded in several steps, in the order of their names");
+            } else if error.kind() == ErrorKind::RepeatedKey && self.course.files.suspect() {
+                self.progress.tell("a key came twice, so the files are read again for the last that has it".into());
             } else if !(matches!(error.kind(), ErrorKind::Failed | ErrorKind::Refused | ErrorKind::RepeatedKey)
                 && self.course.narrow())
             {

@@ -29,7 +29,11 @@ impl Columns {
             }
             layout.key.extend(self.key.contains(&at).then_some(layout.fields.len()));
             layout.columns.push(column.source.clone());
-            layout.fields.push(field.clone());
+            let mut field = field.clone();
+            field.limits.as_written = matches!(column.source.ty, Type::Text { .. } | Type::Json)
+                && column.declared.is_none()
+                && self.is_inferred(&column.name);
+            layout.fields.push(field);
             places.push(at);
         }
         if self.sources(places.iter().copied()).is_empty() {

@@ -70,7 +70,7 @@ impl Design<'_> {
             ));
         }
         let (could_reread, redoes) = (self.could_reread(pass), self.plan.redoes);
-        let columns = if goes_ahead { self.found.columns } else { Some(evolution::remember(&self.columns.incoming)?) };
+        let columns = if goes_ahead { self.found.columns } else { Some(evolution::remember(&self.columns)?) };
         let mark = if goes_ahead { self.found.mark } else { self.plan.next_mark(&sifted, &notes)? };
         pass.progress.tell("merging and indexing".into());
         let mut sealed = pass.target()?.seal(&receipts).await?;

@@ -190,6 +190,10 @@ fn fix(refusal: Refusal, field: &Field, link: &str) -> String {
             "give `{name}` a value with `from.query`, or leave such rows out with `from.where`; \
              a key column can never be NULL, and another one can be made nullable in the target"
         ),
+        Refusal::Respelled => format!(
+            "to keep it, alter the column to text, or have the target made anew with `to.types: {{ {name}: text }}`; \
+             to convert the source's values, name the column's present type in `to.types`"
+        ),
         _ if field.exists => format!(
             "alter the column to a type that holds the value, or correct the value with `from.query`; \
              `to.types` sets the type of `{name}` where the engine creates the target"

@@ -113,6 +113,9 @@ impl ColumnBuilder {
         if matches!(value, Value::Null) {
             return field.nullable.then(|| self.push_null()).ok_or(Refusal::Null);
         }
+        if field.limits.as_written && matches!(value, Value::Text(text) if convert::respells(text, field.ty)) {
+            return Err(Refusal::Respelled);
+        }
         let ranged =
             |number: i128| if *least <= number && number <= *most { Ok(number) } else { Err(Refusal::OutOfRange) };
         let whole_ticks =

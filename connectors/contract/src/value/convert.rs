@@ -47,6 +47,29 @@ pub(crate) fn allow_special(number: f64, limits: &Limits) -> Result<()> {
     if refused { Err(Refusal::NotFinite) } else { Ok(()) }
 }
 
+/// Whether a type would take a text that is more likely a code than one of its values: `007`, `+49`, `12E3`, `no`.
+pub(crate) fn respells(text: &str, ty: Type) -> bool {
+    let text = text.trim_ascii();
+    match ty {
+        Type::Bool => {
+            parse::boolean(text).is_ok() && !["true", "false"].iter().any(|word| word.eq_ignore_ascii_case(text))
+        }
+        Type::Int { .. } | Type::Decimal { .. } | Type::Numeric if text == "-0" => true,
+        Type::Int { .. } | Type::Decimal { .. } | Type::Numeric | Type::Float32 | Type::Float64 => {
+            let bytes = text.strip_prefix('-').unwrap_or(text).as_bytes();
+            let is_code = matches!(
+                bytes.split_at(bytes.iter().take_while(|byte| byte.is_ascii_digit()).count()),
+                ([], [b'+', ..])
+                    | ([b'0', _, ..], _)
+                    | ([_, _, ..], [b'e' | b'E', ..])
+                    | ([_], [b'E', b'0'..=b'9', ..])
+            );
+            is_code && Digits::parse(text).is_ok()
+        }
+        _ => false,
+    }
+}
+
 pub(crate) fn boolean(value: Value<'_>) -> Result<bool> {
     match value {
         Value::Bool(flag) => Ok(flag),

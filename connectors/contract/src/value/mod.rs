@@ -61,6 +61,8 @@ pub enum Refusal {
     ZeroDate,
     NulByte,
     NotUtf8,
+    /// See [`crate::Limits::as_written`].
+    Respelled,
     /// The target would store something else, for the reason given.
     Altered(&'static str),
 }
@@ -77,6 +79,7 @@ impl fmt::Display for Refusal {
             Self::ZeroDate => "the target has no such date",
             Self::NulByte => "it holds a NUL byte",
             Self::NotUtf8 => "it is not valid UTF-8",
+            Self::Respelled => "it would not stay as it is written, and the column's type was only inferred",
             Self::Altered(reason) => reason,
         })
     }

@@ -1,10 +1,13 @@
 //! Matches the columns of files by name, and finds types that hold the values of all.
 
+use std::io::Read;
+
 use engine_contract::{Column, Error, Result, Type, names};
 
 use super::declared::spell;
 use super::hive_type::listed;
 use super::scalars::nanos;
+use super::text::Packing;
 use crate::spec::Codec;
 use crate::store::Stored;
 
@@ -120,6 +123,22 @@ pub fn agree(
         }
     }
     Ok((columns.into_iter().map(Described::column).collect::<Result<_>>()?, files))
+}
+
+/// One column for two of a name, from files that were described apart.
+pub fn holding_both(one: &Column, other: &Column) -> Result<Column> {
+    let declared = |column: &Column| serde_json::from_value::<Type>(column.native.detail.clone()).ok();
+    let (name, nullable) = (one.name.clone(), one.nullable || other.nullable);
+    match (declared(one), declared(other)) {
+        (Some(one), Some(other)) => Described { name, ty: widest(one, other), nullable }.column(),
+        _ => Ok(super::column(&name, widest(one.ty, other.ty).unwrap_or(Type::TEXT))),
+    }
+}
+
+/// Whether a file of text holds no byte, once it is unpacked.
+pub fn is_hollow(file: &Stored, codec: &Codec) -> bool {
+    let opened = Packing::of(file, codec.compression, None).and_then(|packing| packing.open(file, 0));
+    file.bytes == 0 || opened.is_ok_and(|mut content| matches!(content.read(&mut [0]), Ok(0)))
 }
 
 fn widest(one: Type, other: Type) -> Option<Type> {

@@ -2,7 +2,7 @@
 
 mod arrow;
 mod avro;
-mod columns;
+pub mod columns;
 mod compression;
 pub mod csv;
 mod declared;

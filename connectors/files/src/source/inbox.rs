@@ -1,12 +1,28 @@
 //! Lets the runtime choose among a source's files before any is read.
 
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
 use async_trait::async_trait;
 use engine_contract::file_options::FileSpec;
 use engine_contract::{Arrival, Error, Inbox, Result};
 
 use super::FileSource;
 use crate::pipeline::blocking;
-use crate::store::Stored;
+use crate::store::{Store, Stored};
+
+/// Whether a path, which may end in a glob, is `target` or below it.
+pub(super) fn lies_in(store: &Store, path: &Path, target: &Path) -> bool {
+    let real = || path.ancestors().find_map(|part| part.canonicalize().ok());
+    path.starts_with(target) || (matches!(store, Store::Local) && real().is_some_and(|real| real.starts_with(target)))
+}
+
+/// `cp -p` keeps all else of a file that it overwrites. Links and renames change this time too, so it decides only
+/// whether the content is compared, and is no part of [`Stored::version`].
+fn changed_at(store: &Store, file: &Stored) -> String {
+    let found = matches!(store, Store::Local).then(|| file.path.metadata().ok()).flatten();
+    found.map(|found| format!(".{}.{}", found.ctime(), found.ctime_nsec())).unwrap_or_default()
+}
 
 impl FileSource {
     /// The path below the link, the same on every host and for `./in` as for `in`.
@@ -18,14 +34,34 @@ impl FileSource {
 
 #[async_trait]
 impl Inbox for FileSource {
+    fn shun(&mut self, address: &str) {
+        self.shunned = Some(address.into());
+    }
+
+    fn prefer_later(&mut self) {
+        self.prefers_later = true;
+    }
+
     async fn list(&mut self, spec: &FileSpec) -> Result<Vec<Arrival>> {
-        let files = self.find(spec).await?;
-        let arrivals = Vec::from_iter(files.iter().map(|(file, _)| Arrival {
-            name: self.name_of(file),
-            bytes: file.bytes,
-            modified: file.modified,
-            version: file.version.clone(),
-        }));
+        if self.shunned.as_ref().is_some_and(|target| lies_in(&self.store, &self.root.join(&spec.path), target)) {
+            return Err(Error::new(format!(
+                "`{}` lies in the job's target, so each run would load the last one's output",
+                spec.path
+            ))
+            .help("choose another `to.path`"));
+        }
+        let (files, store) = (self.find(spec).await?, self.store.clone());
+        let names = Vec::from_iter(files.iter().map(|(file, _)| self.name_of(file)));
+        let (arrivals, files) = blocking(move || {
+            let arrivals = Vec::from_iter(files.iter().zip(names).map(|((file, _), name)| Arrival {
+                name,
+                bytes: file.bytes,
+                modified: file.modified,
+                version: file.version.clone() + &changed_at(&store, file),
+            }));
+            Ok((arrivals, files))
+        })
+        .await?;
         self.listed = Some(files);
         Ok(arrivals)
     }

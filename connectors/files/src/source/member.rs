@@ -69,6 +69,7 @@ impl Member {
             return Ok(None);
         }
         let (own, mut inputs) = formats::describe(codec.format, vec![(file, codec)], true, notes).await?;
+        inputs.iter().find_map(|input| input.flaw()).filter(|_| own.is_empty()).map_or(Ok(()), Err)?;
         let has = |name: &str| engine_contract::names::position(name, own.iter().map(|own| &*own.name)).is_some();
         let lacking =
             columns.iter().filter(|column| !has(&column.name) && given.iter().all(|(name, _)| *name != column.name));
@@ -110,7 +111,9 @@ impl Member {
         let ((batch, own), mut wanted) = (constant(column, text.as_deref())?, layout.only(&[at]));
         wanted.policy.set_aside = false;
         let mut builder = BatchBuilder::new(&wanted.into(), 1);
-        builder.push_rare(0, batch.cells(&own)?[0].get(0));
+        // The column's own type may have respelled it already.
+        let written = text.as_deref().filter(|_| layout.fields[at].limits.as_written);
+        builder.push_rare(0, written.map_or(batch.cells(&own)?[0].get(0), Value::Text));
         builder.end_row()?;
         Ok(Some(builder.finish()?.arrow()?.column(0).clone()))
     }

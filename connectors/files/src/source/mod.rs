@@ -2,9 +2,11 @@
 
 mod filter;
 mod inbox;
+mod latest;
 mod member;
 mod paths;
 mod set;
+mod union;
 
 use std::path::PathBuf;
 
@@ -36,17 +38,25 @@ pub struct FileSource {
     listed: Option<Vec<(Stored, Codec)>>,
     /// Each row names its file.
     named: bool,
+    /// The job's own target.
+    shunned: Option<PathBuf>,
+    prefers_later: bool,
 }
 
 impl FileSource {
     pub fn new(store: Store, root: PathBuf, set: FileSet, notes: Notes) -> Self {
-        Self { store, root, set, notes, listed: None, named: false }
+        Self { store, root, set, notes, listed: None, named: false, shunned: None, prefers_later: false }
     }
 
     async fn find(&self, spec: &FileSpec) -> Result<Vec<(Stored, Codec)>> {
         let (store, root, spec, notes) = (self.store.clone(), self.root.clone(), spec.clone(), self.notes.clone());
+        let shunned = self.shunned.clone();
         blocking(move || {
             let mut files = store.find(&root, &spec.path, spec.format, &notes)?;
+            // A job may read its target on purpose, as to compact it.
+            if let Some(target) = shunned.filter(|target| !inbox::lies_in(&store, &root.join(&spec.path), target)) {
+                files.retain(|file| !inbox::lies_in(&store, &file.path, &target));
+            }
             // Beside files of another format, a `.json` is their description.
             let is_json = |file: &Stored| file.path.extension().is_some_and(|end| end.eq_ignore_ascii_case("json"));
             let is_other = |file: &Stored| Extension::of(&file.path).format.is_some_and(|own| own != Format::Jsonl);
@@ -83,18 +93,26 @@ impl Source for FileSource {
             return Err(Error::new(format!("`{}` holds both {one} and {other} files", spec.path))
                 .help("choose some with a glob, or in a folder with `from.format`"));
         }
-        let (mut columns, inputs) = formats::describe(format, files, typed, &self.notes).await?;
+        let (mut columns, inputs) = match self.listed {
+            Some(_) => union::describe(format, files, typed, &self.notes).await?,
+            None => union::alike(formats::describe(format, files, typed, &self.notes).await?),
+        };
+        let (inputs, lacking): (Vec<_>, Vec<_>) = inputs.into_iter().unzip();
         // A new file with nothing in it must not hold up those that follow.
         let sparse = format == Format::Jsonl || (columns.is_empty() && self.listed.is_some());
-        let Some(own) = columns.first().cloned() else {
-            self.set = FileSet::default();
-            let columns = Vec::from_iter(self.named.then(|| formats::column(FILE_COLUMN, Type::TEXT)));
-            let empty =
-                Error::new(format!("`{}` is empty, so it has no columns", self.root.join(&spec.path).display()))
-                    .help("a file with no rows still needs its header; check `csv.skip_rows` too");
-            return sparse.then(|| Shape { columns, sparse, rows: Some(0), ..Shape::default() }).ok_or(empty);
-        };
+        if columns.is_empty() && !sparse {
+            return Err(Error::new(format!(
+                "`{}` is empty, so it has no columns",
+                self.root.join(&spec.path).display()
+            ))
+            .help("a file with no rows still needs its header; check `csv.skip_rows` too"));
+        }
+        let held = columns.clone();
         let mut given = paths::partition_columns(&self.root, &inputs, &mut columns)?;
+        if held.is_empty() {
+            // Rows such as `{}` get the columns of the job's last run.
+            columns.clear();
+        }
         if self.named {
             columns.retain(|column| column.name != FILE_COLUMN);
             columns.push(formats::column(FILE_COLUMN, Type::TEXT));
@@ -104,18 +122,22 @@ impl Source for FileSource {
         }
         let flaw = inputs.iter().find_map(|input| input.flaw());
         let first = inputs.first().cloned();
-        let members = inputs.into_iter().zip(given).map(|(input, given)| Member { input, given, own: own.clone() });
+        let members = inputs.into_iter().zip(given).zip(lacking).map(|((input, mut given), lacking)| {
+            let own = held.iter().find(|column| !lacking.contains(&column.name)).cloned();
+            given.extend(lacking.into_iter().map(|name| (name, None)));
+            Member { input, given, own: own.unwrap_or_else(|| formats::column("", Type::TEXT)) }
+        });
         self.set = FileSet { columns: columns.clone(), well_typed: false, members: members.collect() };
         let scaled = move |first: formats::Input| {
             (u128::from(first.rough_rows()?) * u128::from(bytes)).checked_div(first.file().bytes.into())
         };
-        let rows = blocking(move || Ok(first.and_then(scaled).map(|rows| rows as u64))).await?;
+        let rows = blocking(move || Ok(first.map_or(Some(0), scaled).map(|rows| rows as u64))).await?;
         Ok(Shape { columns, bytes: Some(bytes), rows, sparse, flaw, ..Shape::default() })
     }
 
     async fn split(&mut self, selection: &Selection, wanted: &Wanted) -> Result<Splits> {
         let splits = self.set.split(&Condition::of_bounds(&selection.bounds), wanted).await?;
-        Ok(if splits.is_empty() {
+        Ok(if splits.is_empty() || self.prefers_later {
             Splits::default()
         } else {
             Splits { splits, snapshot: serde_json::to_value(&self.set)? }
@@ -130,6 +152,9 @@ impl Source for FileSource {
 #[async_trait]
 impl Reader for FileSource {
     async fn extract(&mut self, read: &Read, out: &mut Sender) -> Result<()> {
+        if self.prefers_later {
+            return latest::read(&self.set, &read.layout, out, &self.notes).await;
+        }
         let condition = Condition::of_bounds(&read.selection.bounds);
         self.set.read(read.split.as_ref(), &condition, &read.layout, out, &self.notes).await
     }

@@ -12,21 +12,17 @@ use engine_manifest::{Job, NewFiles, Origin};
 use super::loaded::{Entry, Loaded, settled_stamp, stamp};
 use super::stored::{Mark, RESET};
 
-/// How far a job has come through its files in this run.
-///
-/// They go into one publish, unless two hold the same key. Then the later has to win, as if it had come a run later.
+/// Whether the files of a pass share keys. Finding the later row of each costs one more read, so a first pass hopes not.
 #[derive(Default)]
-pub(crate) struct Turns {
-    most: Option<usize>,
-    taken: usize,
-    pub more: bool,
+pub(crate) struct Overlap {
+    several: bool,
+    expected: bool,
 }
 
-impl Turns {
-    /// After a repeated key: whether a pass could take fewer files.
-    pub fn narrow(&mut self) -> bool {
-        self.most = Some(self.taken / 2);
-        std::mem::take(&mut self.taken) > 1
+impl Overlap {
+    /// After a repeated key: whether another pass could settle it.
+    pub fn suspect(&mut self) -> bool {
+        self.several && !std::mem::replace(&mut self.expected, true)
     }
 }
 
@@ -122,7 +118,7 @@ pub(super) async fn choose(
     restarts: bool,
     found: &Found,
     source: &mut dyn Source,
-    turns: &mut Turns,
+    overlap: &mut Overlap,
     notes: &Notes,
 ) -> Result<Choice> {
     let kept = if restarts { Loaded::default() } else { mark.files.clone() };
@@ -131,9 +127,12 @@ pub(super) async fn choose(
     let Survey { inbox, files, listed_at, mut loaded, new, young, .. } = survey;
     let mut due = [new, again].concat();
     due.sort_unstable();
-    turns.more = turns.most.is_some_and(|most| due.len() > most);
-    due.truncate(turns.most.unwrap_or(usize::MAX));
-    turns.taken = if restarts { 0 } else { due.len() };
+    overlap.several = due.len() > 1 && job.to.mode.is_keyed();
+    // A refresh replaces, and not every target looks at the keys then.
+    overlap.expected |= restarts;
+    if overlap.several && overlap.expected {
+        inbox.prefer_later();
+    }
 
     let (mut contents, mut replaced, mut copies) = (HashSet::<u64>::from_iter(loaded.contents()), vec![], vec![]);
     for at in &due {

@@ -8,7 +8,7 @@ use engine_contract::{Error, Literal, Result, Selection};
 use engine_manifest::{Common, Marks, OpenLink, Role, Window, WindowMarks};
 use serde::Serialize;
 
-use super::files::Turns;
+use super::files::Overlap;
 use super::observer::{Observer, in_sql};
 use super::spans::Spans;
 use super::stored::Mark;
@@ -33,7 +33,7 @@ pub(crate) struct Course {
     current: Option<Current>,
     /// As the last pass found them.
     pub due: Option<DueWindows>,
-    pub files: Turns,
+    pub files: Overlap,
 }
 
 #[derive(Debug, Clone, Default, Serialize)]
@@ -83,7 +83,7 @@ impl Course {
     }
 
     pub fn has_more(&self) -> bool {
-        self.files.more || self.current.as_ref().is_some_and(|current| current.more)
+        self.current.as_ref().is_some_and(|current| current.more)
     }
 
     /// After a publish. Returns how many windows it held.

@@ -82,7 +82,14 @@ impl ColumnBuilder {
                 heap.data.extend_from_slice(text);
                 heap.close().ok()?;
             }
-            Store::Int(_) | Store::Decimal(..) => return self.take_digits(text),
+            Store::Int(_) | Store::Decimal(..) => {
+                let doubtful = self.field.limits.as_written
+                    && matches!(
+                        text,
+                        [b'+', ..] | [b'-', b'0'] | [b'0', b'0'..=b'9', ..] | [b'-', b'0', b'0'..=b'9', ..]
+                    );
+                return if doubtful { None } else { self.take_digits(text) };
+            }
             Store::Date(_) => return self.take_date(parse::plain_date(text)?),
             _ => return None,
         }

@@ -60,14 +60,11 @@ impl Input {
     }
 }
 
-/// The keys of all the files. There are none if no file holds an object.
+/// The keys of all the files. There may be rows without any: `{}`, and those that are malformed.
 pub async fn describe(files: Vec<(Stored, Codec)>, typed: bool) -> Result<(Vec<Column>, Vec<Input>)> {
     let mut inputs: Vec<Input> =
         blocking(move || files.into_iter().map(|(file, codec)| Input::sniff(file, &codec)).collect()).await?;
     let columns = survey::survey(&mut inputs, typed).await?;
-    if let Some(flaw) = inputs.iter().find_map(Input::flaw).filter(|_| columns.is_empty()) {
-        return Err(flaw);
-    }
     inputs.retain(|input| !input.body.surveyed.sections.is_empty());
     let column = |(name, ty)| Column { name, ty, nullable: true, native: super::native(spell(ty), Token::Null) };
     Ok((columns.into_iter().map(column).collect(), inputs))

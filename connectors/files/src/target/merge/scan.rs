@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use engine_contract::sorter::no_scratch;
-use engine_contract::{Batch, Cells, Compare, Error, Layout, Load, Mode, Notes, Policy, Region, Result, Value, names};
+use engine_contract::{
+    Batch, Cells, Compare, Error, Layout, Load, Mode, Notes, Policy, Region, Result, Type, Value, names,
+};
 
 use super::entry::{Entry, NEVER, Side, Verdict, compared, digest, tombstone};
 use super::{Desk, Fate, Merge, cut_short};
@@ -33,8 +35,12 @@ impl Old {
     pub fn new(scheme: &Scheme, incoming: &Layout) -> Self {
         let mut whole = Layout { policy: Policy::default(), ..scheme.whole(incoming) };
         whole.columns = whole.fields.iter().map(|field| formats::column(&field.name, field.ty)).collect();
-        // Rows that were appended may have no key.
-        whole.fields.iter_mut().for_each(|field| field.nullable = true);
+        for field in &mut whole.fields {
+            // Rows that were appended may have no key.
+            field.nullable = true;
+            // Files of text are read in the types of the new rows, which must not make 123 of an old `00123`.
+            field.limits.as_written = field.ty != Type::Bytes;
+        }
         Self {
             whole: whole.into(),
             width: incoming.fields.len(),

@@ -138,6 +138,7 @@ impl Sides {
         let (from, to) = (&project.links[&job.from.link], &project.links[&job.to.link]);
         let mark = marks::previous(job, from, found.mark.as_deref())?;
         let mut source = from.link.source(notes.clone()).await?;
+        design::shun_target(job, &found, source.as_mut());
         let present = marks::choose_loaded(job, mark.as_ref(), source.as_mut(), notes).await?;
         if !present.any {
             return Ok(None);
