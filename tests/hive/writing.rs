@@ -11,7 +11,7 @@ fn mysql_to_hive_and_back_on_hdfs_changes_no_text() {
     let texts = ["two\nlines\r\n", "a,b", "one\u{1}two", r"back\slash\", r"\N", "", "中文 🙂", "\ttab "];
     let rows = texts.iter().enumerate().map(|(id, text)| {
         format!(
-            "({id}, {}, 12345678901234567890.12345{id}, '2024-03-10 02:30:00.00000{id}', x'00ff0{id}', 'r{}')",
+            "({id}, {}, 12345678901234567890.12345{id}, '2024-03-10 02:30:00.00000{id}', x'00ff0{id}', 'r/{} %')",
             both.db.text(text),
             id % 2
         )

@@ -6,7 +6,6 @@ use std::path::{Path, PathBuf};
 use engine_contract::file_options::{Compression, FileSpec, Format};
 use engine_contract::{Error, Result, TableName};
 use engine_files::table::{Codec, HiveText, Store, split_generation};
-use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use serde::{Deserialize, Serialize};
 
 use crate::wire::{Properties, Struct};
@@ -41,10 +40,10 @@ fn columns(all: Vec<Struct>) -> Columns {
 
 /// The store and the folder of a location, which Hadoop writes as a URL without any escapes.
 pub fn locate(location: &str) -> Result<(Store, PathBuf)> {
-    const SPECIAL: &AsciiSet = &CONTROLS.add(b'%').add(b'?').add(b'#').add(b' ').add(b'@');
-    let url = match location.split_once(":/") {
-        Some((scheme, rest)) if rest.starts_with('/') => format!("{scheme}:/{}", utf8_percent_encode(rest, SPECIAL)),
-        Some((scheme, path)) => format!("{scheme}:///{}", utf8_percent_encode(path, SPECIAL)),
+    // Only a local URL is decoded, and only with an authority.
+    let url = match location.strip_prefix("file://") {
+        Some(path) => format!("file:{}", path.strip_prefix("localhost").unwrap_or(path)),
+        None if location.contains(":/") => location.into(),
         None => return Err(Error::new(format!("the location `{location}` names no file system"))),
     };
     Store::open(&url, None, Path::new("/"))
