@@ -129,7 +129,9 @@ fn passes(array: &ArrayRef, ty: Option<Type>, field: &Field) -> bool {
         }
         Type::Bool | Type::Uuid => true,
         Type::Int { .. } | Type::Decimal { .. } => limits.range.is_none(),
-        Type::Float32 | Type::Float64 | Type::Bytes => *limits == Limits::default(),
+        Type::Float32 | Type::Float64 | Type::Bytes => {
+            *limits == Limits { as_written: limits.as_written, ..Limits::default() }
+        }
         _ => false,
     }
 }

@@ -226,12 +226,11 @@ pub async fn survey(inputs: &mut [Input], typed: bool) -> Result<Vec<(String, Ty
     Ok(columns)
 }
 
+type Columns = Vec<(String, Type)>;
+
 /// Spellings of a key are one column, unless an object has two of them. Also returns the keys that are not spelled as
 /// their column.
-fn columns(
-    keys: Vec<(String, Evidence)>,
-    apart: &HashSet<String>,
-) -> (Vec<(String, Type)>, Arc<HashMap<String, String>>) {
+fn columns(keys: Vec<(String, Evidence)>, apart: &HashSet<String>) -> (Columns, Arc<HashMap<String, String>>) {
     let (mut columns, mut positions, mut renamed) = (Vec::<(String, Evidence)>::new(), HashMap::new(), HashMap::new());
     for (key, evidence) in keys {
         let is_apart = apart.contains(&folded(&key));

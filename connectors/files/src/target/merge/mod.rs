@@ -155,7 +155,7 @@ impl Merge {
     /// Also returns the files that those written take the place of.
     pub async fn conclude(mut self, place: &Place, files: &[Held]) -> Result<(Sealed, Written, Vec<Held>)> {
         let incoming = self.incoming.clone().ok_or_else(cut_short)?;
-        let old = Arc::new(scan::Old::new(&self.staging.scheme, &incoming));
+        let old = Arc::new(scan::Old::new(place, &self.staging.scheme, &incoming));
         let mut members = Vec::new();
         for held in files {
             let member = old.member(place, held, &self.notes).await?;

@@ -15,6 +15,7 @@ use crate::condition::stands;
 use crate::formats::{self, Outlet, spell};
 use crate::partition;
 use crate::source::{Given, Member, respelled};
+use crate::spec::traits;
 use crate::target::place::{Held, Place};
 use crate::target::scheme::Scheme;
 
@@ -32,14 +33,15 @@ pub struct Old {
 pub type Described = (Member, Option<String>);
 
 impl Old {
-    pub fn new(scheme: &Scheme, incoming: &Layout) -> Self {
+    pub fn new(place: &Place, scheme: &Scheme, incoming: &Layout) -> Self {
+        let has_types = place.registered.is_some() || traits(place.codec.format).typed;
         let mut whole = Layout { policy: Policy::default(), ..scheme.whole(incoming) };
         whole.columns = whole.fields.iter().map(|field| formats::column(&field.name, field.ty)).collect();
         for field in &mut whole.fields {
             // Rows that were appended may have no key.
             field.nullable = true;
             // Files of text are read in the types of the new rows, which must not make 123 of an old `00123`.
-            field.limits.as_written = field.ty != Type::Bytes;
+            field.limits.as_written = !has_types && field.ty != Type::Bytes;
         }
         Self {
             whole: whole.into(),
