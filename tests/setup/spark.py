@@ -66,6 +66,7 @@ def start_metastore(jvm: Any, home: Path, port: int) -> None:
     conf.set("hive.metastore.schema.verification", "false")
     conf.set("hive.metastore.warehouse.dir", (home / "warehouse").as_uri())
     conf.set("dfs.replication", "1")
+    conf.set("hive.hmshandler.retry.interval", "10ms")
     base = getattr(hive.metastore, "HiveMetaStore$HMSHandler")("metastore", conf, False)
     handler = hive.metastore.RetryingHMSHandler.getProxy(conf, base, False)
     listener = thrift.transport.TServerSocket(jvm.java.net.InetSocketAddress("127.0.0.1", port))

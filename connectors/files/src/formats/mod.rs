@@ -149,6 +149,9 @@ pub trait Writer: Send {
     /// No I/O. True if [`Writer::write`] is due.
     fn encode(&mut self, batch: &Batch, layout: &Layout) -> Result<bool>;
 
+    /// So many writers share the memory that one may hold.
+    fn share(&mut self, _writers: usize) {}
+
     /// No I/O. Encodes what is left.
     fn end(&mut self) -> Result<()>;
 

@@ -1,6 +1,6 @@
 //! Writes one stream of batches to a run's stage, each row in the folder of its partition.
 //!
-//! Only one file is open while rows come. Those of other partitions wait on a shelf, so memory does not grow with the
+//! Only the first few partitions have a file open while rows come. The others' rows wait on a shelf, so memory does not grow with the
 //! number of partitions, and each gets few files.
 
 use std::sync::Arc;
@@ -38,8 +38,8 @@ pub struct Parts {
     staging: Arc<Staging>,
     whole: Arc<Layout>,
     data: Arc<Layout>,
-    /// The first folder's, for as long as no other has had a row.
-    first: Option<Stream>,
+    /// Those of the first folders.
+    open: Vec<Stream>,
     router: Router,
     shelf: Shelf,
     written: Written,
@@ -48,13 +48,13 @@ pub struct Parts {
 
 impl Parts {
     pub fn new(staging: &Arc<Staging>, whole: &Arc<Layout>, notes: &Notes) -> Self {
-        let (router, shelf, written, first) = Default::default();
+        let (router, shelf, written, open) = Default::default();
         let data = whole.narrowed(&staging.scheme.data).into();
         Self {
             staging: staging.clone(),
             whole: whole.clone(),
             data,
-            first,
+            open,
             router,
             shelf,
             written,
@@ -62,16 +62,34 @@ impl Parts {
         }
     }
 
-    async fn empty_shelf(&mut self) -> Result<()> {
+    async fn push(&mut self, bucket: usize, batch: Batch) -> Result<()> {
+        while self.open.len() <= bucket {
+            let folder = self.router.folders.get(self.open.len()).map_or("", String::as_str);
+            self.open.push(Stream::new(&self.staging, folder, &self.notes));
+        }
+        let streams = self.open.len();
+        self.open[bucket].push(batch, &self.data, streams).await
+    }
+
+    async fn at_shelf(&mut self, work: impl FnOnce(&mut Shelf) -> Result<()> + Send + 'static) -> Result<()> {
         let mut shelf = std::mem::take(&mut self.shelf);
-        let shelf = blocking(move || shelf.settle().map(|()| Arc::new(shelf))).await?;
-        let mut streams = Vec::from_iter(self.first.take());
-        let folders = std::mem::take(&mut self.router).folders.into_iter().skip(streams.len());
-        streams.extend(folders.map(|folder| Stream::new(&self.staging, &folder, &self.notes)));
+        shelf.passes = self.staging.most_open;
+        self.shelf = blocking(move || work(&mut shelf).map(|()| shelf)).await?;
+        for (bucket, batch) in std::mem::take(&mut self.shelf.passed) {
+            self.push(bucket, batch.into()).await?;
+        }
+        Ok(())
+    }
+
+    async fn empty_shelf(&mut self) -> Result<()> {
+        self.at_shelf(Shelf::settle).await?;
+        let (shelf, mut streams) = (Arc::new(std::mem::take(&mut self.shelf)), std::mem::take(&mut self.open));
+        let (folders, open) = (std::mem::take(&mut self.router).folders.into_iter(), streams.len());
+        streams.extend(folders.skip(open).map(|folder| Stream::new(&self.staging, &folder, &self.notes)));
         let size = |bucket| shelf.chunks(bucket).iter().map(|chunk| chunk.end - chunk.start).sum::<u64>();
         let (small, large): (Vec<_>, Vec<_>) =
-            streams.into_iter().enumerate().partition(|(bucket, _)| *bucket > 0 && size(*bucket) <= SMALL_BYTES);
-        for (streams, at_once) in [(large, 1), (small, SMALL_AT_ONCE)] {
+            streams.into_iter().enumerate().partition(|(bucket, _)| *bucket < open || size(*bucket) <= SMALL_BYTES);
+        for (streams, at_once) in [(small, SMALL_AT_ONCE), (large, 1)] {
             let each =
                 streams.into_iter().map(|(bucket, stream)| unload(shelf.clone(), bucket, stream, self.data.clone()));
             let mut each = stream::iter(Vec::from_iter(each)).buffer_unordered(at_once);
@@ -90,7 +108,7 @@ impl Parts {
 async fn unload(shelf: Arc<Shelf>, bucket: usize, mut stream: Stream, layout: Arc<Layout>) -> Result<Written> {
     for chunk in shelf.chunks(bucket) {
         let (shelf, chunk) = (shelf.clone(), chunk.clone());
-        stream.push(blocking(move || shelf.get(&chunk)).await?.into(), &layout).await?;
+        stream.push(blocking(move || shelf.get(&chunk)).await?.into(), &layout, 1).await?;
     }
     Box::pin(stream.finish()).await
 }
@@ -108,12 +126,9 @@ impl Outlet for Parts {
             buckets = self.router.route(&batch, &self.whole, &scheme.partition)?;
         }
         if self.router.folders.len() < 2 {
-            let folder = self.router.folders.first().map_or("", String::as_str);
-            let first = self.first.get_or_insert_with(|| Stream::new(&self.staging, folder, &self.notes));
-            return first.push(data.into(), &self.data).await;
+            return self.push(0, data.into()).await;
         }
-        let mut shelf = std::mem::take(&mut self.shelf);
-        self.shelf = blocking(move || shelf.deal(data, &buckets).map(|()| shelf)).await?;
+        self.at_shelf(move |shelf| shelf.deal(data, &buckets)).await?;
         if self.shelf.bytes < SHELF_BYTES { Ok(()) } else { self.empty_shelf().await }
     }
 }

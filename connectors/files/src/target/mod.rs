@@ -42,6 +42,9 @@ use stream::{Staging, Written};
 use swap::Swap;
 pub use swap::{Relocation, Touched};
 
+const MOST_OPEN: usize = 8;
+const OPEN_COLUMNS: usize = 160;
+
 /// A claim on a destination's log, whose last publish is in place.
 pub struct Hold {
     epoch: Epoch,
@@ -148,7 +151,11 @@ impl FileTarget {
         let Place { within, relocates, .. } = &*self.place;
         let afresh = if *relocates { generation(self.epoch.number) } else { within.clone() };
         let within = if load.replaces_all() { &afresh } else { within }.clone();
-        let staging = Arc::new(Staging { stage: self.epoch.stage(), scheme, rewrite, naming, within, afresh });
+        // An open file costs memory for each column, and on a remote store a buffer or a connection.
+        let is_local = matches!(self.place.store, Store::Local);
+        let most_open = if is_local { (OPEN_COLUMNS / scheme.data.len()).clamp(1, MOST_OPEN) } else { 1 };
+        let staging =
+            Arc::new(Staging { stage: self.epoch.stage(), scheme, rewrite, naming, within, afresh, most_open });
         let merge = staging.scheme.merges.then(|| Merge::new(load, &staging, &self.notes));
         if self.place.folder && merge.is_none() {
             prepared.staging = Some(serde_json::to_value(&*staging)?);

@@ -26,6 +26,9 @@ pub struct Shelf {
     gathered_bytes: usize,
     /// For each bucket, its gathered rows: the batch, and the row in that.
     rows: Vec<Vec<(usize, usize)>>,
+    /// Rows that are dealt to the first so many buckets come back in `passed`, and stay off the disk.
+    pub passes: usize,
+    pub passed: Vec<(usize, RecordBatch)>,
 }
 
 fn slot<T: Default>(all: &mut Vec<T>, at: usize) -> &mut T {
@@ -62,10 +65,12 @@ impl Shelf {
         self.gathered_bytes = 0;
         for (bucket, rows) in std::mem::take(&mut self.rows).into_iter().enumerate() {
             for rows in rows.chunks(CHUNK_ROWS) {
-                self.put(
-                    bucket,
-                    &arrow_select::interleave::interleave_record_batch(&gathered, rows).map_err(no_scratch)?,
-                )?;
+                let chunk = arrow_select::interleave::interleave_record_batch(&gathered, rows).map_err(no_scratch)?;
+                if bucket < self.passes {
+                    self.passed.push((bucket, chunk));
+                } else {
+                    self.put(bucket, &chunk)?;
+                }
             }
         }
         Ok(())

@@ -30,6 +30,8 @@ pub struct Staging {
     pub within: String,
     /// The same for a publish that keeps no file.
     pub afresh: String,
+    /// How many files a loader may have open while rows come.
+    pub most_open: usize,
 }
 
 /// The output of a receipt.
@@ -98,12 +100,13 @@ impl Stream {
         .await
     }
 
-    /// The batch holds the files' columns.
-    pub async fn push(&mut self, batch: Batch, layout: &Arc<Layout>) -> Result<()> {
+    /// The batch holds the files' columns. `streams` counts those that are open, this one too.
+    pub async fn push(&mut self, batch: Batch, layout: &Arc<Layout>, streams: usize) -> Result<()> {
         let mut open = match self.open.take() {
             Some(open) => open,
             None => self.create().await?,
         };
+        open.writer.share(streams);
         let layout = layout.clone();
         let (mut open, due) = cpu(move || open.writer.encode(&batch, &layout).map(|due| (open, due))).await?;
         if due {

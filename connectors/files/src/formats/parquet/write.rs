@@ -117,7 +117,16 @@ impl Blueprint {
             copy_row_groups(&existing.open()?, &metadata, &mut file).map_err(unwritable)?;
         }
         let (order, ancient) = (self.order.clone(), matches!(self.columns, Columns::Hive(_)).then_some(false));
-        Ok(ParquetWriter { file, factory, schema, order, open: None, closed: Vec::new(), ancient })
+        Ok(ParquetWriter {
+            file,
+            factory,
+            schema,
+            order,
+            open: None,
+            memory: ROW_GROUP_MEMORY,
+            closed: Vec::new(),
+            ancient,
+        })
     }
 }
 
@@ -164,6 +173,8 @@ pub struct ParquetWriter {
     schema: Arc<Schema>,
     order: Vec<Option<usize>>,
     open: Option<RowGroup>,
+    /// What a row group may hold.
+    memory: usize,
     /// A row group that waits for the disk.
     closed: Vec<ArrowColumnChunk>,
     /// For Hive: whether any value lies before the Gregorian calendar began.
@@ -204,12 +215,16 @@ impl Writer for ParquetWriter {
         group.decoded += batch.content_bytes();
         let full = group.rows >= ROW_GROUP_ROWS
             || group.decoded >= ROW_GROUP_DECODED
-            || memory(&group.columns) >= group.idle + ROW_GROUP_MEMORY;
+            || memory(&group.columns) >= group.idle + self.memory;
         self.open = Some(group);
         if full {
             self.end()?;
         }
         Ok(full)
+    }
+
+    fn share(&mut self, writers: usize) {
+        self.memory = ROW_GROUP_MEMORY / writers;
     }
 
     fn end(&mut self) -> Result<()> {
