@@ -16,6 +16,7 @@ mod incremental;
 mod kafka;
 mod mainframe;
 mod manifests;
+mod manual;
 mod mysql;
 mod odbc;
 mod packages;

@@ -6,7 +6,7 @@ use std::process::Command;
 
 use tempfile::TempDir;
 
-use crate::support::{Project, assert_mentions, setting};
+use crate::support::{Project, assert_mentions, setting, walk};
 
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 
@@ -17,13 +17,6 @@ fn output(command: &mut Command) -> [String; 2] {
     let texts = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
     assert!(output.status.success(), "{command:?}:\n{}", texts.concat());
     texts
-}
-
-fn files(path: &Path) -> Vec<PathBuf> {
-    match fs::read_dir(path) {
-        Ok(entries) => entries.flat_map(|entry| files(&entry.unwrap().path())).collect(),
-        Err(_) => vec![path.into()],
-    }
 }
 
 /// What the `include_` macros in a file of the package name. Where a name is put together, that is its folder.
@@ -57,9 +50,9 @@ fn each_package_holds_the_files_that_it_needs() {
             (Path::new(manifest).parent().unwrap(), scratch.path().join(format!("{name}-{version}")));
         let targets = package["targets"].as_array().unwrap().iter().filter(|target| target["kind"][0] != "test");
         let mut needed = Vec::from_iter(targets.map(|target| PathBuf::from(target["src_path"].as_str().unwrap())));
-        needed.extend(files(&folder.join("src")).into_iter().filter(|file| file.exists()));
+        needed.extend(walk(&folder.join("src")));
         let code = needed.iter().filter(|file| file.extension().is_some_and(|extension| extension == "rs"));
-        let data = Vec::from_iter(code.flat_map(|file| included(folder, file)).flat_map(|path| files(&path)));
+        let data = Vec::from_iter(code.flat_map(|file| included(folder, file)).flat_map(|path| walk(&path)));
         inclusions += data.len();
         for file in needed.iter().chain(&data) {
             let copy = unpacked.join(file.strip_prefix(folder).unwrap());

@@ -10,8 +10,7 @@ use crate::support::Outcome;
 
 /// Says whether the process was still there.
 pub fn signal(process: &mut Child, name: &str) -> bool {
-    let script = format!("kill -{name} {}", process.id());
-    process.try_wait().unwrap().is_none() && Command::new("sh").args(["-c", &script]).status().unwrap().success()
+    process.try_wait().unwrap().is_none() && crate::support::signal(name, process.id())
 }
 
 #[derive(Default)]

@@ -1,6 +1,7 @@
 //! Runs the manifests that `docs/incremental.md` shows.
 
 use super::{Pair, days_ago};
+use crate::manual::examples;
 use crate::support::Kind;
 
 #[test]
@@ -11,15 +12,14 @@ fn the_examples_of_the_manual_run() {
          insert into orders values (1, 10, '{day} 02:00', now(6)), (2, 20, '{day} 03:00', now(6));
          create table customers (id int primary key, city text, updated_at datetime(6)); insert into customers values (1, 'Oslo', now(6))"
     ));
-    let page = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/docs/incremental.md")).unwrap();
-    let examples: Vec<&str> = page.split("```yaml\n").skip(1).map(|rest| rest.split("```").next().unwrap()).collect();
+    let (commands, jobs) = (examples("incremental.md", "sh").concat(), examples("incremental.md", "yaml"));
     let (shop, warehouse) = (pair.source.url(), pair.target.url());
     let links = format!(
         "links: {{ shop: {{ url: {shop:?} }}, warehouse: {{ url: {warehouse:?} }}, inbox: {{ url: 'file:.' }} }}"
     );
     let delivery = pair.project.write("deliveries/1.csv", "id\n1\n").path().join("deliveries/1.csv");
     std::fs::File::open(delivery).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
-    pair.project.write("links.yaml", &links).write("jobs.yaml", &examples.join("---\n")).apply().expect(0);
+    pair.project.write("links.yaml", &links).write("jobs.yaml", &jobs.join("---\n")).apply().expect(0);
 
     pair.write("delete from orders where id = 2; update orders set total = 11, updated_at = now(6); update customers set city = 'Lima', updated_at = now(6)");
     pair.project.apply().expect(0);
@@ -32,7 +32,7 @@ fn the_examples_of_the_manual_run() {
     let revenue = || pair.target.sql("select day, revenue from kpi.daily_revenue where orders > 0");
     assert_eq!(revenue(), format!("{day}\t30.00"));
 
-    let command = page
+    let command = commands
         .lines()
         .find(|line| line.starts_with("engine backfill"))
         .unwrap()

@@ -107,7 +107,10 @@ fn yarn_copies_into_hdfs() {
     let (cluster, source, target) = (Cluster::yarn(), source(2000), Place::new(Kind::HdfsFolder));
     let project = Project::between(&source.url(), &target.url());
     project.job_with("parallelism: 4", "table: t", &target.replacing("out"));
-    let report = start(cluster, &project, &source.name, &[], &[]).wait().succeeded();
+    // The flags that the manual shows, for a cluster of one small machine.
+    let shown = crate::manual::examples("spark.md", "sh")[0].replace("instances=16", "instances=1");
+    let flags = Vec::from_iter(shown.rsplit("--executor spark").next().unwrap().split_whitespace());
+    let report = start(cluster, &project, &source.name, &flags, &[]).wait().succeeded();
     assert_eq!((&report["splits"], report["warnings"].to_string()), (&4.into(), "[]".into()));
     assert_eq!(target.rows("out", COLUMNS), Some(source.rows("t", COLUMNS)));
     assert_eq!(target.leftovers(), [""; 0]);

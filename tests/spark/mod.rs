@@ -7,7 +7,7 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 
-use crate::support::{Cluster, Db, Kind, Project, Running};
+use crate::support::{Cluster, Db, Kind, Project, Running, signal};
 
 const COLUMNS: &[&str] = &["id", "note", "stamp"];
 
@@ -50,10 +50,6 @@ fn workers(name: &str) -> Vec<String> {
         .filter(|(_, command)| command.ends_with("engine\0worker\0"))
         .map(|(pid, _)| pid)
         .collect()
-}
-
-fn signal(name: &str, pid: &str) {
-    Command::new("sh").args(["-c", &format!("kill -{name} {pid}")]).status().unwrap();
 }
 
 /// The files of the cluster that hold the text.

@@ -27,6 +27,15 @@ jobs:
 }
 
 #[test]
+fn plan_counts_the_ranges() {
+    let rig = Rig::with_tools();
+    let manifest = rig.ok("import @db --table tools --target-dir out -m 2 --split-limit 1 --emit-manifest").stdout;
+    rig.project.write("m/job.yaml", &manifest);
+    let splits = |command| rig.project.run(&[command, "m", "--json"]).expect(0).job("tools")["splits"].clone();
+    assert_eq!([splits("plan"), splits("apply")], [6, 6]);
+}
+
+#[test]
 fn an_applied_manifest_writes_what_its_command_writes() {
     let rig = Rig::with_tools();
     rig.db.reader();

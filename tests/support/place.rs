@@ -201,7 +201,8 @@ fn staged(folder: &Path) -> Vec<String> {
     large.map(|file| file.display().to_string()).filter(|file| file.contains("/_engine")).collect()
 }
 
-pub(super) fn walk(path: &Path) -> Vec<PathBuf> {
+/// The files at or below a path.
+pub fn walk(path: &Path) -> Vec<PathBuf> {
     match fs::read_dir(path) {
         Ok(entries) => entries.flat_map(|entry| walk(&entry.unwrap().path())).collect(),
         Err(_) => path.exists().then(|| path.to_owned()).into_iter().collect(),

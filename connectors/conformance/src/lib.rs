@@ -108,3 +108,8 @@ pub fn assert_mentions(text: &str, words: &[&str]) {
         assert!(text.contains(word), "`{word}` is missing from:\n{text}");
     }
 }
+
+/// Sends a signal such as `TERM`, and says whether the process was there.
+pub fn signal(name: &str, pid: impl std::fmt::Display) -> bool {
+    std::process::Command::new("sh").args(["-c", &format!("kill -{name} {pid}")]).status().unwrap().success()
+}

@@ -111,9 +111,7 @@ impl Running {
     }
 
     pub fn signal(&self, name: &str) -> &Self {
-        assert!(
-            Command::new("sh").args(["-c", &format!("kill -{name} {}", self.child.id())]).status().unwrap().success()
-        );
+        assert!(crate::signal(name, self.child.id()));
         self
     }
 

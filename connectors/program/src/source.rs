@@ -92,8 +92,11 @@ impl Source for ProgramSource {
         let shape = self.output(stream, None).await?.shape.clone();
         let (program, stream) = (&self.program.name, &stream.name);
         if shape.columns.is_empty() {
-            return Err(Error::new(format!("`{program}` sent no schema with any column for stream `{stream}`"))
-                .help("check `from.stream`; an older Singer tap may need `catalog_flag: properties`"));
+            let help = match self.program.protocol {
+                Protocol::Arrow => "check `from.stream`, and send the columns even where there is no row",
+                Protocol::Singer => "check `from.stream`; an older tap may need `catalog_flag: properties`",
+            };
+            return Err(Error::new(format!("`{program}` sent no schema with any column for stream `{stream}`")).help(help));
         }
         if let Some(key) = shape.key.iter().find(|key| !shape.columns.iter().any(|column| column.name == **key)) {
             return Err(Error::new(format!(

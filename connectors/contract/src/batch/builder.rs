@@ -187,7 +187,7 @@ fn fix(refusal: Refusal, field: &Field, link: &str) -> String {
         Refusal::ZeroDate => format!("set `zero_dates: to_null` on link `{link}` to load such dates as NULL"),
         Refusal::NulByte => format!("set `nul_bytes: strip` on link `{link}` to load such text without them"),
         Refusal::Null => format!(
-            "give `{name}` a value with `from.query`, or leave such rows out with `from.where`; \
+            "give `{name}` a value in the source, or on a database with `from.query`, where `from.where` can also leave such rows out; \
              a key column can never be NULL, and another one can be made nullable in the target"
         ),
         Refusal::Respelled => format!(
@@ -195,7 +195,7 @@ fn fix(refusal: Refusal, field: &Field, link: &str) -> String {
              to convert the source's values, name the column's present type in `to.types`"
         ),
         _ if field.exists => format!(
-            "alter the column to a type that holds the value, or correct the value with `from.query`; \
+            "alter the column to a type that holds the value, or correct the value in the source, or on a database with `from.query`; \
              `to.types` sets the type of `{name}` where the engine creates the target"
         ),
         Refusal::NotUtf8 => format!("give `{name}` a binary type with `to.types`"),

@@ -37,24 +37,36 @@ pub(crate) async fn given_to_job(
     source: &mut dyn Source,
     value: Option<&str>,
 ) -> Result<Option<Mark>> {
-    let (link, notes) = (&pass.run.project.links[&job.from.link], &pass.notes);
     if !found.exists || (found.table.is_none() && found.mark.is_none()) {
         let help = "run the job first; `from.start` or `window.first` says where it begins";
         return Err(Error::new("the job has loaded nothing that a mark could vouch for").help(help));
     }
-    let fingerprint = stored::fingerprint(job, &link.link.identity());
+    let fingerprint = stored::fingerprint(job, &pass.run.project.links[&job.from.link].link.identity());
     if let Some(window) = &job.common.window {
         return of_windows(pass, window, found, fingerprint, value).map(Some);
     }
-    if job.to.mode == Mode::Append && job.from.new_files.is_some() {
-        notes
-            .warn("the next run appends every file again, even one that the target has; `--full-refresh` doubles none");
-    } else if job.to.mode == Mode::Append {
-        notes.warn("the next run appends every row past the new mark, even one that the target has; `--full-refresh` doubles none");
+    let mark = match value {
+        Some(value) => Some(of_value(pass, job, found, source, fingerprint, value).await?),
+        None => None,
+    };
+    if job.to.mode == Mode::Append {
+        let due = if job.from.new_files.is_some() { "every file again" } else { "every row past the new mark" };
+        pass.notes.warn(format!("the next run appends {due}, even one that the target has; `--full-refresh` doubles none"));
     }
-    let Some(value) = value else { return Ok(None) };
+    Ok(mark)
+}
+
+async fn of_value(
+    pass: &Pass<'_>,
+    job: &Job,
+    found: &Found,
+    source: &mut dyn Source,
+    fingerprint: String,
+    value: &str,
+) -> Result<Mark> {
+    let (link, notes) = (&pass.run.project.links[&job.from.link], &pass.notes);
     if job.from.follows_journal() {
-        return journal::given(job, &Mark::new(fingerprint, Literal::Null), found, source, value).await.map(Some);
+        return journal::given(job, &Mark::new(fingerprint, Literal::Null), found, source, value).await;
     }
     let (shape, columns, _) = design::describe(pass, job, found, source, &sample_marks(job, link, found.typed)).await?;
     let mut observer = observe(job, link, source, notes)?;
@@ -66,7 +78,7 @@ pub(crate) async fn given_to_job(
         }
         None => Literal::Instant(clock::instant(&mut observer, value).await?),
     };
-    Ok(Some(Mark::new(fingerprint, last_run)))
+    Ok(Mark::new(fingerprint, last_run))
 }
 
 pub(crate) async fn given_to_script(

@@ -42,6 +42,9 @@ impl Design<'_> {
         {
             return Ok((site, keeping.agenda.splits.len()));
         }
+        if let Some(ranges) = self.ranges(pass).await? {
+            return Ok((site, ranges.len()));
+        }
         let splits = match is_spread {
             true => self.split_widely(pass, source).await?,
             false => self.split(pass, source, staging.is_some()).await?.0.splits,
