@@ -104,6 +104,19 @@ fn a_comparison_of_exact_decimals_gets_a_warning() {
 }
 
 #[test]
+fn widening_a_decimal_changes_no_stored_number() {
+    for (old, stored) in [("6,2", "15\n-2.2500\n1e5"), ("6,0", "15.0000\n-2.25\n1e5")] {
+        let pair = Pair::new(Kind::Postgres, Kind::Sqlite);
+        pair.source.sql(&format!("create table t (id int primary key, n numeric({old})); insert into t values (1, 1)"));
+        pair.apply("table: t", "table: t, mode: upsert").succeeded();
+        pair.target.sql("insert into t values (2, '15'), (3, '-2.25'), (4, '1e5')");
+        pair.source.sql("alter table t alter n type numeric(12,4)");
+        pair.project.apply().succeeded();
+        assert_eq!(pair.target.sql("select n from t where id > 1 order by id"), stored, "from numeric({old})");
+    }
+}
+
+#[test]
 fn a_declared_type_is_only_a_type() {
     let pair = Pair::of_files();
     pair.source.sql("create table t (a); insert into t values (1)");

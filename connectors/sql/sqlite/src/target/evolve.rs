@@ -93,18 +93,21 @@ impl Evolution {
 }
 
 /// Stored text takes the spelling that the wider type gives it, or the same value would count as another.
+///
+/// Only text in the old type's own spelling is touched: zeros after `15` or `1e5` would make another number of it.
 fn respell(table: &str, column: &TableColumn, wider: &str) -> Option<String> {
     let name = ident(&column.name);
     let (tail, spelled) = match (types::logical(&column.declared)?, types::logical(wider)?) {
-        (Type::Date, Type::Timestamp { .. }) => (" 00:00:00".into(), "????-??-??"),
+        (Type::Date, Type::Timestamp { .. }) => (" 00:00:00".into(), format!("{name} GLOB '????-??-??'")),
         (Type::Decimal { scale: old, .. }, Type::Decimal { scale, .. }) if scale > old => {
-            (format!("{}{}", if old == 0 { "." } else { "" }, "0".repeat((scale - old).into())), "*[0-9]")
+            let (old_point, new_point) = if old == 0 { ("", ".") } else { (".", "") };
+            let fraction = format!("{old_point}{}", "[0-9]".repeat(old.into()));
+            let spelled = format!("{name} GLOB '*[0-9]{fraction}' AND ltrim({name}, '-0123456789') GLOB '{fraction}'");
+            (format!("{new_point}{}", "0".repeat((scale - old).into())), spelled)
         }
         _ => return None,
     };
-    Some(format!(
-        "UPDATE {table} SET {name} = {name} || '{tail}' WHERE typeof({name}) = 'text' AND {name} GLOB '{spelled}'"
-    ))
+    Some(format!("UPDATE {table} SET {name} = {name} || '{tail}' WHERE typeof({name}) = 'text' AND {spelled}"))
 }
 
 /// ALTER TABLE cannot change a type. SQLite's manual allows editing the schema where the stored rows are not affected.
