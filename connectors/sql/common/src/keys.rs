@@ -60,8 +60,11 @@ impl Rank {
             Value::UInt(number) => Self::Whole(number.into()),
             Value::Date(days) => Self::Whole(days.into()),
             Value::Decimal { units, .. } => Self::Whole(units),
+            Value::Float32(number) => Self::Float(number.into()),
             Value::Float64(number) => Self::Float(number),
             Value::Number(text) => Self::Float(text.parse().unwrap_or(f64::NAN)),
+            // MySQL's zero date lies below every other.
+            Value::Text(text) if text.starts_with("0000-00-00") => Self::Whole(i128::MIN),
             Value::Text(text) => match (value.micros(), text.parse()) {
                 (Some(micros), _) => Self::Whole(micros.into()),
                 (_, Ok(number)) => Self::Float(number),
@@ -113,5 +116,21 @@ impl SeenKeys {
     /// The distinct keys so far.
     pub fn count(&self) -> u64 {
         self.seen.len() as u64
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Rank, Value};
+
+    #[test]
+    fn a_cursor_keeps_its_order_in_the_targets_type() {
+        for (lower, higher) in [
+            (Value::Float32(9.0), Value::Float32(10.0)),
+            (Value::Null, Value::Text("0000-00-00 00:00:00")),
+            (Value::Text("0000-00-00 00:00:00"), Value::Text("1969-01-01 00:00:00")),
+        ] {
+            assert!(Rank::of(lower) < Rank::of(higher), "{lower:?} < {higher:?}");
+        }
     }
 }
