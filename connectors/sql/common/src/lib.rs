@@ -135,9 +135,9 @@ pub fn joined<T>(items: impl IntoIterator<Item = T>, separator: &str, each: impl
 }
 
 /// The drivers do not say which file they miss.
-pub fn require_tls_file(link: &str, option: &str, path: &std::path::Path) -> engine_contract::Result<()> {
+pub fn require_tls_file(link: &str, option: &str, path: &std::path::Path) -> Result<()> {
     std::fs::File::open(path).map(drop).map_err(|cause| {
-        engine_contract::Error::new(format!("cannot connect to link `{link}`: `{}`: {cause}", path.display()))
+        Error::new(format!("cannot connect to link `{link}`: `{}`: {cause}", path.display()))
             .help(format!("name a certificate's or a key's file in `{option}`, relative to the manifest"))
     })
 }

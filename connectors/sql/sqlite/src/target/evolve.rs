@@ -4,7 +4,8 @@ use engine_contract::{Error, Load, Notes, Result, Type};
 use engine_sql::quoted;
 use rusqlite::Connection;
 
-use super::plan::{Existing, declared, spelled};
+use super::existing::Existing;
+use super::plan::{declared, spelled};
 use crate::catalog::TableColumn;
 use crate::dialect::ident;
 use crate::failure::Outcome;
@@ -31,8 +32,7 @@ impl Evolution {
             let created = declared(column)?;
             let Some(at) = place else {
                 plan.statements.push(format!(
-                    "ALTER TABLE {} ADD {} {}",
-                    table.sql_name(),
+                    "ALTER TABLE {table_name} ADD {} {}",
                     quoted(&column.name, '"'),
                     spelled(&created)
                 ));
@@ -62,11 +62,8 @@ impl Evolution {
         }
         for at in loosened {
             if !table.primary_key.contains(&at) && std::mem::take(&mut table.columns[at].not_null) {
-                plan.statements.push(format!(
-                    "ALTER TABLE {} ALTER {} DROP NOT NULL",
-                    table.sql_name(),
-                    ident(&table.columns[at].name)
-                ));
+                plan.statements
+                    .push(format!("ALTER TABLE {table_name} ALTER {} DROP NOT NULL", ident(&table.columns[at].name)));
             }
         }
         Ok(plan)

@@ -146,8 +146,7 @@ pub fn require_parents(db: &Connection, plan: &Plan) -> Outcome<()> {
 fn require_parent(db: &Connection, plan: &Plan, key: &ForeignKey) -> Outcome<()> {
     let mut shown = Vec::new();
     if let Some(existing) = plan.existing.as_ref().filter(|_| key.child.eq_ignore_ascii_case(&plan.name)) {
-        let table = &existing.table;
-        shown.extend(table.primary_key.iter().map(|at| table.columns[*at].name.clone()));
+        shown = existing.table.primary_key_names();
     }
     shown.retain(|name| !key.child_columns.contains(name));
     shown.extend(key.child_columns.iter().cloned());

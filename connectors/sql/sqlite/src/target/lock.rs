@@ -8,23 +8,17 @@ use engine_sql::LockFile;
 
 const POLL: Duration = Duration::from_millis(10);
 
-pub struct Lock {
-    _file: LockFile,
-}
-
-impl Lock {
-    /// `None` after `timeout`, or where there are no such locks. The run goes on, since the epoch gives the safety.
-    pub async fn wait(database: &Path, table: &str, timeout: Duration, notes: &Notes) -> Option<Self> {
-        let start = Instant::now();
-        loop {
-            if let Some(file) = LockFile::attempt(database, table).ok()? {
-                return Some(Self { _file: file });
-            }
-            if start.elapsed() >= timeout {
-                notes.warn(format!("another run still holds `{table}` after {timeout:?}, so this one takes over"));
-                return None;
-            }
-            tokio::time::sleep(POLL).await;
+/// `None` after `timeout`, or where there are no such locks. The run goes on, since the epoch gives the safety.
+pub async fn wait(database: &Path, table: &str, timeout: Duration, notes: &Notes) -> Option<LockFile> {
+    let start = Instant::now();
+    loop {
+        if let Some(file) = LockFile::attempt(database, table).ok()? {
+            return Some(file);
         }
+        if start.elapsed() >= timeout {
+            notes.warn(format!("another run still holds `{table}` after {timeout:?}, so this one takes over"));
+            return None;
+        }
+        tokio::time::sleep(POLL).await;
     }
 }

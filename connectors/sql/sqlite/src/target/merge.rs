@@ -4,9 +4,10 @@ use engine_contract::{Error, Mode};
 use engine_sql::{joined, quoted};
 use rusqlite::Connection;
 
+use super::existing::Existing;
 use super::foreign;
 use super::keys::{first_row, refuse_respelling};
-use super::plan::{Existing, Key, Plan};
+use super::plan::{Key, Plan};
 use super::stage::STAGE;
 use super::state::Run;
 use crate::catalog;

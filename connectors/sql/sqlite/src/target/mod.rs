@@ -4,6 +4,7 @@
 //! checked once that lock is held. The temporary database has no name, so a killed run leaves none behind.
 
 mod evolve;
+mod existing;
 mod foreign;
 mod keys;
 mod lock;
@@ -26,11 +27,11 @@ use engine_contract::{
     Claim, Claimed, Destination, Error, Layout, Load, Loader, Notes, PastRun, Prepared, Publish, Receipt, Result,
     Sealed, Sql, Target,
 };
-use engine_sql::statements;
+use engine_sql::{LockFile, statements};
 use rusqlite::{Connection, ErrorCode};
 
-use self::lock::Lock;
-use self::plan::{Existing, Plan};
+use self::existing::Existing;
+use self::plan::Plan;
 pub use self::sketch::{inspect, sketch};
 use self::state::Run;
 use crate::catalog::Form;
@@ -55,7 +56,7 @@ pub fn table_name(destination: &Destination) -> Result<String> {
 pub async fn claim(database: Arc<Database>, claim: &Claim, notes: Notes) -> Result<Claimed> {
     let mut run = Run::new(claim)?;
     database.create_folder()?;
-    let lock = Lock::wait(&database.real_path(), &run.table, database.claim_timeout, &notes).await;
+    let lock = lock::wait(&database.real_path(), &run.table, database.claim_timeout, &notes).await;
     fault::hit(Point::ClaimLocked)?;
 
     let _turn = database.write_turn().await;
@@ -122,7 +123,7 @@ struct SqliteTarget {
     committed: bool,
     notes: Notes,
     turn: Option<WriteTurn>,
-    lock: Option<Lock>,
+    lock: Option<LockFile>,
 }
 
 impl SqliteTarget {

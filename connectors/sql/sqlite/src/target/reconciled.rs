@@ -118,7 +118,7 @@ impl Dialect for SqliteGrammar {
     }
 
     fn text_as_number(&self, column: &str) -> String {
-        format!("CAST({column} AS NUMERIC)")
+        SqliteDialect.text_as_number(column)
     }
 
     fn literal(&self, value: &Literal) -> String {

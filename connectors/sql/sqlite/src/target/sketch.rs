@@ -3,7 +3,8 @@
 use engine_contract::{Claim, Inspected, Load, Notes, Result, Sketch, Type};
 use engine_sql::quoted;
 
-use super::plan::{Existing, Plan};
+use super::existing::Existing;
+use super::plan::Plan;
 use super::state::Run;
 use crate::catalog;
 use crate::file::Database;
