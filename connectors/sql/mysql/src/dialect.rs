@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use engine_contract::value::calendar::{self, DAY, SECOND};
-use engine_contract::{Literal, Value};
+use engine_contract::{Literal, TableName, Value};
 use engine_sql::{Dialect, Syntax, joined, quoted};
 
 /// The instants that TIMESTAMP and `FROM_UNIXTIME` take on every server.
@@ -45,6 +45,16 @@ pub fn bytes(bytes: &[u8]) -> String {
 /// A backslash means two things, by `sql_mode`, so text that holds one is written in hex.
 pub fn string(text: &str) -> String {
     if text.contains(['\\', '\0']) { format!("_utf8mb4 {}", bytes(text.as_bytes())) } else { quoted(text, '\'') }
+}
+
+/// An expression for the name of the table's database.
+pub fn database_of(table: &TableName) -> String {
+    table.schema.as_deref().map_or("DATABASE()".into(), string)
+}
+
+/// The bytes of a text, to compare it exactly.
+pub fn spelling(text: &str) -> String {
+    format!("CAST(CONVERT({text} USING utf8mb4) AS BINARY)")
 }
 
 /// A zone-less literal.
@@ -115,7 +125,7 @@ impl Dialect for MySqlDialect {
     }
 
     fn exact(&self, text: &str) -> String {
-        format!("CAST(CONVERT({text} USING utf8mb4) AS BINARY)")
+        spelling(text)
     }
 
     fn text_as_time(&self, column: &str) -> String {

@@ -28,6 +28,11 @@ pub mod code {
     pub const UNSAFE_FOR_BINLOG: u16 = 1592;
     pub const KILLED: u16 = 1927;
     pub const IDLE_TOO_LONG: u16 = 4031;
+    /// NULLs, keys, values, a trigger's SIGNAL, partitions and checks.
+    pub const BAD_ROW: &[u16] = &[
+        1048, 1062, 1263, 1264, 1265, 1292, 1364, 1365, 1366, 1367, 1406, 1416, 1451, 1452, 1526, 1644, 1690, 3140,
+        3819, 4025,
+    ];
 }
 
 pub type Outcome<T> = Result<T, Failure>;
@@ -61,22 +66,7 @@ impl Failure {
             _ if self.lost => ErrorKind::Disconnected,
             code::LOCK_TIMEOUT | code::DEADLOCK | code::TABLE_CHANGED | code::RECORD_CHANGED => ErrorKind::Passing,
             code::SERVER_FULL | code::TOO_MANY_CONNECTIONS | code::ACCOUNT_LIMIT => ErrorKind::Passing,
-            // NULLs, keys, values, a trigger's SIGNAL, partitions and checks.
-            1048
-            | 1062
-            | 1263..=1265
-            | 1292
-            | 1364..=1367
-            | 1406
-            | 1416
-            | 1451
-            | 1452
-            | 1526
-            | 1644
-            | 1690
-            | 3140
-            | 3819
-            | 4025 => ErrorKind::Refused,
+            other if code::BAD_ROW.contains(&other) => ErrorKind::Refused,
             _ => ErrorKind::Failed,
         }
     }

@@ -113,13 +113,13 @@ impl Options {
         })
     }
 
-    /// Where the server is, for messages.
     pub fn require_files(&self, link: &str) -> Result<()> {
         let own = self.identity.iter().flat_map(|(certificate, key)| [("ssl-cert", certificate), ("ssl-key", key)]);
         let mut files = own.chain(self.authority.iter().map(|authority| ("ssl-ca", authority)));
         files.try_for_each(|(option, path)| engine_sql::require_tls_file(link, option, path))
     }
 
+    /// Where the server is, for messages.
     pub fn address(&self) -> String {
         match &self.socket {
             Some(path) => path.display().to_string(),

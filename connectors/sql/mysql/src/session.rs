@@ -59,9 +59,9 @@ pub struct Server {
 }
 
 impl Server {
-    /// What precedes the columns of an engine's table that has no use for a primary key.
-    pub fn spare_key(&self) -> &'static str {
-        if self.requires_keys { "_engine_spare bigint unsigned AUTO_INCREMENT INVISIBLE PRIMARY KEY, " } else { "" }
+    /// The column that an engine's table gets if it has no use for a primary key, and the server insists on one.
+    pub fn spare_key(&self) -> Option<&'static str> {
+        self.requires_keys.then_some("_engine_spare bigint unsigned AUTO_INCREMENT INVISIBLE PRIMARY KEY")
     }
 }
 

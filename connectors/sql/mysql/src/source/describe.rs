@@ -7,8 +7,9 @@ use engine_sql::Dialect;
 use mysql_async::consts::{ColumnFlags, ColumnType};
 use mysql_async::prelude::Queryable;
 
-use super::{Reading, SNAPSHOT, statement};
-use crate::dialect::{MySqlDialect, name, string};
+use super::reading::{Reading, SNAPSHOT};
+use super::statement;
+use crate::dialect::{MySqlDialect, database_of, name, string};
 use crate::error::Failure;
 use crate::pool::Pool;
 use crate::sql_type::{SqlType, TableColumn};
@@ -21,7 +22,7 @@ pub type Origins = HashMap<String, (TableName, String)>;
 /// Fixes the snapshot too. Opening the table inside it holds off any DDL until the source is closed.
 pub async fn table(reading: &mut Reading, table: &TableName) -> Result<Shape> {
     let quoted = reading.dialect.table(table);
-    let schema = table.schema.as_deref().map_or("DATABASE()".into(), string);
+    let schema = database_of(table);
     let sql = |probe: &str| {
         format!(
             "{SNAPSHOT}; SELECT {probe} FROM {quoted} LIMIT 0; SHOW FULL COLUMNS FROM {quoted}; \

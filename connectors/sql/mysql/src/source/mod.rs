@@ -2,6 +2,7 @@
 
 mod decode;
 mod describe;
+mod reading;
 mod split;
 mod statement;
 mod writers;
@@ -14,95 +15,18 @@ use engine_contract::depot::{Lasting, Moment, Need, Shared};
 use engine_contract::handoff::Sender;
 use engine_contract::value::calendar::SECOND;
 use engine_contract::{
-    Clock, Column, Error, Incremental, LinkSpec, Literal, Notes, Read, Reader, Relation, Result, Selection, Shape,
-    Source, Splits, Token, Type, Value, Wanted, Watch, Writers, ZeroDates,
+    Clock, Column, Error, Incremental, Literal, Notes, Read, Reader, Relation, Result, Selection, Shape, Source,
+    Splits, Token, Type, Value, Wanted, Watch, Writers, ZeroDates,
 };
 use engine_sql::joined;
 use futures_util::TryStreamExt;
-use sqlx::mysql::MySqlConnection;
-use sqlx::{AssertSqlSafe, Either, Executor, Row};
+use sqlx::AssertSqlSafe;
 
-use self::decode::{Decoder, Wire, cell};
-use crate::dialect::{MySqlDialect, TIMESTAMP_RANGE, ZONE, Zone, name, set_zone};
-use crate::error::{Failure, Outcome};
-use crate::pool::{Pool, Seat};
-use crate::session::{Record, shared_settings};
-
-const SNAPSHOT: &str = "START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY";
-
-/// A `sqlx` connection, and how its session reads SQL.
-pub struct Reading {
-    pub connection: MySqlConnection,
-    dialect: MySqlDialect,
-    sql_mode: String,
-    in_snapshot: bool,
-    _seat: Seat,
-}
-
-impl Reading {
-    pub async fn start(connection: MySqlConnection, seat: Seat, spec: &LinkSpec) -> Result<Self> {
-        let (dialect, sql_mode) = Default::default();
-        let mut reading = Self { connection, dialect, sql_mode, in_snapshot: false, _seat: seat };
-        // The driver's handshake turns IGNORE_SPACE on, which the user's own client does not.
-        let sql = format!(
-            "{}, sql_mode = @@global.sql_mode; SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ; \
-             {} SELECT @@sql_mode, {ZONE}",
-            shared_settings(),
-            set_zone(spec.timezone.as_ref())
-        );
-        let facts = reading.record(sql).await?;
-        reading.dialect = MySqlDialect::new(facts.text(0), Zone::new(facts.number(1), facts.text(2)));
-        reading.sql_mode = facts.text(0).into();
-        Ok(reading)
-    }
-
-    /// Runs statements in one round trip, and gives the rows of each.
-    async fn results(&mut self, sql: String) -> Outcome<Vec<Vec<Record>>> {
-        let mut steps = self.connection.fetch_many(AssertSqlSafe(sql));
-        let (mut results, mut records) = (Vec::new(), Vec::new());
-        while let Some(step) = steps.try_next().await? {
-            match step {
-                Either::Left(_) => results.push(std::mem::take(&mut records)),
-                Either::Right(row) => {
-                    let text = |at| cell(&row, at).map(|bytes| String::from_utf8_lossy(bytes).into_owned());
-                    records.push(Record((0..row.len()).map(text).collect()));
-                }
-            }
-        }
-        Ok(results)
-    }
-
-    async fn record(&mut self, sql: String) -> Result<Record> {
-        let last = self.results(sql).await?.pop().and_then(|mut records| records.pop());
-        last.ok_or_else(|| Error::new("the server gave no row where one was due"))
-    }
-
-    async fn snapshot(&mut self) -> Outcome<()> {
-        if !std::mem::replace(&mut self.in_snapshot, true) {
-            self.results(SNAPSHOT.into()).await?;
-        }
-        Ok(())
-    }
-
-    async fn leave_snapshot(&mut self) -> Outcome<()> {
-        if std::mem::take(&mut self.in_snapshot) {
-            self.results("ROLLBACK".into()).await?;
-        }
-        Ok(())
-    }
-
-    /// Gives `with` the value of a statement that selects one expression for `column`, in at most one row.
-    async fn scalar<T>(&mut self, sql: String, column: &Column, with: impl FnOnce(Value<'_>) -> T) -> Result<T> {
-        let rows = sqlx::query(AssertSqlSafe(sql)).fetch_all(&mut self.connection).await.map_err(Failure::from)?;
-        let Some(row) = rows.first() else { return Ok(with(Value::Null)) };
-        Ok(with(Wire::of(row, 0, column)?.value(cell(row, 0), &mut String::new())?))
-    }
-
-    async fn count(&mut self, selection: &Selection) -> Result<u64> {
-        let sql = statement::select(&self.dialect, "COUNT(*)", selection, None)?;
-        Ok(self.record(sql).await?.number(0) as u64)
-    }
-}
+use self::decode::Decoder;
+pub use self::reading::Reading;
+use crate::dialect::{TIMESTAMP_RANGE, ZONE, name};
+use crate::error::Failure;
+use crate::pool::Pool;
 
 pub struct MySqlSource {
     pool: Arc<Pool>,

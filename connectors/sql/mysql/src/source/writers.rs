@@ -11,7 +11,7 @@ use engine_sql::{WRITERS_GRACE, joined};
 
 use super::describe::Origins;
 use super::{Reading, statement};
-use crate::dialect::{name, string};
+use crate::dialect::{database_of, name, string};
 use crate::session::Record;
 
 /// A statement has its stamp or id a moment before its row exists.
@@ -19,7 +19,7 @@ const MARGIN: Duration = Duration::from_millis(50);
 
 /// The statements that are writing to the table, as far as the account may see them. One that is blocked has no row yet.
 async fn in_flight(reading: &mut Reading, table: &TableName) -> Result<Vec<Writer>> {
-    let schema = table.schema.as_deref().map_or("DATABASE()".into(), string);
+    let schema = database_of(table);
     let sql = format!(
         "SELECT id, CRC32(info), LEFT(info, 300), EXISTS (SELECT 1 FROM information_schema.triggers \
          WHERE event_object_schema = {schema} AND event_object_table = {}) \
@@ -110,7 +110,7 @@ impl Probe {
     /// An expression that is 1 for a table whose rows a locking read reaches.
     fn is_stored(&self) -> String {
         self.table().map_or("0".into(), |table| {
-            let schema = table.schema.as_deref().map_or("DATABASE()".into(), string);
+            let schema = database_of(table);
             let row = format!("table_schema = {schema} AND table_name = {}", string(&table.name));
             format!("EXISTS (SELECT 1 FROM information_schema.tables WHERE {row} AND engine = 'InnoDB')")
         })

@@ -35,6 +35,11 @@ impl Table {
         self.uniques.iter().find(|unique| unique.name == "PRIMARY").map_or(&[], |unique| &unique.columns)
     }
 
+    /// It points to itself.
+    pub fn is_looped(&self) -> bool {
+        self.references.iter().any(Reference::is_loop)
+    }
+
     pub async fn read(session: &mut Session, place: &Place) -> Outcome<Self> {
         let sql = format!(
             "SHOW FULL COLUMNS FROM {}; \

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use engine_contract::handoff::Receiver;
 use engine_contract::{Field, Layout, Load, Mode, Notes, Prepared, Result, Sealed};
+use engine_sql::SeenKeys;
 use engine_sql::reconcile::no_stage;
-use engine_sql::{SeenKeys, region};
 
 use super::catalog::{Reference, Table};
 use super::depot::Depot;
@@ -13,10 +13,9 @@ use super::matched::{Matched, match_columns};
 use super::merge::{Merge, copy_winners, has_repeats, ranking};
 use super::new_table::raw_name;
 use super::place::Place;
-use super::reconciled::Reconciled;
+use super::reconciled::{Reconciled, key_table};
 use super::sink::{Sink, Slot, Template};
 use super::{evolve, load};
-use crate::dialect::name;
 use crate::error::{Failure, code};
 use crate::session::Session;
 
@@ -67,7 +66,7 @@ impl Existing {
     ) -> Result<(Vec<Option<Field>>, Option<String>)> {
         let mut table = Table::read(session, place).await?;
         let alter = evolve::plan(session, place, &mut table, load, notes).await?;
-        Ok((match_columns(place, &table, load, load.mode, load.mode == Mode::Upsert)?.fields, alter))
+        Ok((match_columns(place, &table, load, load.mode == Mode::Upsert)?.fields, alter))
     }
 
     pub async fn prepare(
@@ -80,111 +79,98 @@ impl Existing {
     ) -> Result<(Self, Prepared)> {
         let (mode, mut table) = (load.mode, Table::read(session, place).await?);
         let alter = evolve::plan(session, place, &mut table, load, notes).await?;
-        let looped = table.references.iter().any(Reference::is_loop);
-        let mut unchecked = Vec::new();
-        if looped || mode == Mode::Replace || load.deletes.is_some() {
-            unchecked = Reference::inbound(session, place).await?;
+        let mut inbound = Vec::new();
+        if table.is_looped() || mode == Mode::Replace || load.deletes.is_some() {
+            inbound = Reference::inbound(session, place).await?;
         }
-        let children: Vec<_> = unchecked.iter().map(Reference::as_child).collect();
+        let children: Vec<_> = inbound.iter().map(Reference::as_child).collect();
         let needs_stage = load.needs_stage() || alter.is_some();
         let reconciles =
             needs_stage || (mode == Mode::Replace && !load.replaces_all() && (load.rows_move || !children.is_empty()));
         let load =
-            &if reconciles && !children.is_empty() { load.or_keyed_by(table.primary_key()) } else { load.clone() };
-        let by_key = !reconciles && (mode == Mode::Upsert || (mode == Mode::Replace && !unchecked.is_empty()));
-        if looped {
-            unchecked.extend(table.references.iter().filter(|reference| !reference.is_loop()).cloned());
-        }
-        let Matched { sink, fields, cursor, key_is_unique, written } =
-            match_columns(place, &table, load, mode, by_key)?;
-        sink.set_zone(session).await?;
-        let region = region(&sink.dialect(), &load.region, |incoming| {
-            let slot = written.iter().position(|at| *at == incoming).map(|at| &sink.columns[at]);
-            slot.map_or((name(&load.columns[incoming].name), load.columns[incoming].source.ty), |slot| {
-                (name(&slot.name), slot.ty.logical())
-            })
-        });
-        let loaded = |name: &String| sink.columns.iter().any(|slot| slot.name == *name);
-        let left_out: Vec<_> =
-            table.columns.iter().filter(|column| !column.generated && !loaded(&column.name)).collect();
-        let indexed = sink.keys().any(|slot| table.indexed.contains(&slot.name));
-        let mut route = Self {
-            way: Way::Direct,
-            waiting: None,
-            reconciled: None,
-            mode,
-            region,
-            cursor: cursor.filter(|_| !key_is_unique).map(|at| ranking(&sink, at, load.order)),
-            unchecked,
-            // To find the rows that break a foreign key, the server has to check each.
-            looped: looped && load.careful.is_none(),
-            indexed,
-            whole_rows: left_out.is_empty(),
-            lacks_required: left_out.iter().any(|column| column.required),
-            exact_keys: load.has_exact_key(),
-            winners: place.beside(&raw_name(stage)),
-            target: Arc::new(sink),
-        };
-        let target = &route.target;
-        // Without a cursor, the table's own index is enough to refuse a key that comes twice.
-        let may_repeat = !key_is_unique && (cursor.is_some() || target.key_index.is_none());
-        if reconciles || (!target.key.is_empty() && (by_key || may_repeat)) {
-            let twin = target.twin(place.beside(stage), route.cursor.is_none());
-            route.way = match session.run(&format!("CREATE TEMPORARY TABLE {}", twin.scratch(&session.server))).await {
+            if reconciles && !children.is_empty() { load.or_keyed_by(table.primary_key()) } else { load.clone() };
+        let by_key = !reconciles && (mode == Mode::Upsert || (mode == Mode::Replace && !children.is_empty()));
+        let matched = match_columns(place, &table, &load, by_key)?;
+        matched.sink.set_zone(session).await?;
+
+        let mut route = Self::direct(&table, &matched, &load, inbound, place.beside(&raw_name(stage)));
+        if reconciles || matched.may_repeat() || (by_key && !matched.sink.key.is_empty()) {
+            let twin = matched.sink.twin(place.beside(stage), route.cursor.is_none());
+            route.way = match twin.create_temporary(session).await {
                 Ok(()) => Way::Staged(Arc::new(twin)),
                 Err(failure) if !failure.is_denied() => return Err(failure.into()),
                 Err(_) if needs_stage => return Err(no_stage("CREATE TEMPORARY TABLES on the database")),
-                Err(_) if mode == Mode::Replace && (!may_repeat || target.key.is_empty()) => Way::Direct,
-                Err(_) => {
-                    let one_index = target.key_index.is_some() && table.uniques.len() == 1;
-                    let template = match one_index && !route.lacks_required && !target.keys().any(Slot::is_lenient) {
-                        true => target.insert_or_update(),
-                        false => target.update_or_insert(route.exact_keys),
-                    };
-                    Way::Unstaged(Arc::new(template), Some(SeenKeys::new(target.key.clone(), cursor)))
-                }
+                Err(_) if mode == Mode::Replace && !matched.may_repeat() => Way::Direct,
+                Err(_) => route.unstaged(&table, matched.cursor),
             };
         }
         if let Some(depot) = depot.filter(|_| !matches!(route.way, Way::Unstaged(..))) {
-            let waiting = Sink { key: Vec::new(), ..route.target.twin(place.beside(&depot.name.table), false) };
-            match depot.create(session, place, &waiting.scratch(&session.server)).await {
-                Ok(()) => route.waiting = Some(Arc::new(waiting)),
-                Err(failure) if failure.is_denied() => {}
-                Err(failure) => return Err(failure.into()),
-            }
+            route.wait_in(session, place, depot).await?;
         }
+        let mut prepared = Prepared::of(matched.fields);
         match &route.way {
             Way::Staged(stage) if reconciles => {
-                let mut keys = None;
-                if load.deletes.as_ref().is_some_and(|deletes| deletes.own_keys) {
-                    let only = Sink {
-                        columns: stage.keys().cloned().collect(),
-                        key: (0..stage.key.len()).collect(),
-                        ..(**stage).clone()
-                    };
-                    let unique = key_is_unique && !only.keys().any(Slot::is_lenient);
-                    let twin = only.twin(format!("{}_keys`", stage.table.trim_end_matches('`')), unique);
-                    session.run(&format!("CREATE TEMPORARY TABLE {}", twin.scratch(&session.server))).await?;
-                    keys = Some((Arc::new(twin), 0));
-                }
-                let (prefix, scratch) = (stage.table.clone(), Vec::new());
-                route.reconciled = Some(Reconciled {
-                    load: load.clone(),
-                    written,
-                    children,
-                    indexed: route.indexed,
-                    alter,
-                    keys,
-                    prefix,
-                    scratch,
-                });
+                let keys = key_table(session, stage, &load).await?.map(|keys| (keys, 0));
+                prepared.wants_keys = keys.is_some();
+                let (written, indexed, prefix) = (matched.written, route.indexed, stage.table.clone());
+                route.reconciled =
+                    Some(Reconciled { load, written, children, indexed, alter, keys, prefix, scratch: Vec::new() });
             }
             Way::Staged(_) => {}
             _ if route.waiting.is_some() => {}
             _ => route.begin(session, &route.region).await?,
         }
-        let wants_keys = route.reconciled.as_ref().is_some_and(|reconciled| reconciled.keys.is_some());
-        Ok((route, Prepared { fields, native: false, staging: None, wants_keys }))
+        Ok((route, prepared))
+    }
+
+    /// The route that inserts rows as they come. `unchecked` holds the foreign keys that point to the table.
+    fn direct(table: &Table, matched: &Matched, load: &Load, mut unchecked: Vec<Reference>, winners: String) -> Self {
+        let sink = &matched.sink;
+        if table.is_looped() {
+            unchecked.extend(table.references.iter().filter(|reference| !reference.is_loop()).cloned());
+        }
+        let loaded = |name: &String| sink.columns.iter().any(|slot| slot.name == *name);
+        let left_out: Vec<_> =
+            table.columns.iter().filter(|column| !column.generated && !loaded(&column.name)).collect();
+        Self {
+            target: Arc::new(sink.clone()),
+            way: Way::Direct,
+            waiting: None,
+            reconciled: None,
+            mode: load.mode,
+            region: matched.region(load),
+            cursor: matched.cursor.filter(|_| !matched.key_is_unique).map(|at| ranking(sink, at, load.order)),
+            unchecked,
+            // To find the rows that break a foreign key, the server has to check each.
+            looped: table.is_looped() && load.careful.is_none(),
+            indexed: sink.keys().any(|slot| table.indexed.contains(&slot.name)),
+            whole_rows: left_out.is_empty(),
+            lacks_required: left_out.iter().any(|column| column.required),
+            exact_keys: load.has_exact_key(),
+            winners,
+        }
+    }
+
+    fn unstaged(&self, table: &Table, cursor: Option<usize>) -> Way {
+        let target = &self.target;
+        let one_index = target.key_index.is_some() && table.uniques.len() == 1;
+        let template = match one_index && !self.lacks_required && !target.keys().any(Slot::is_lenient) {
+            true => target.insert_or_update(),
+            false => target.update_or_insert(self.exact_keys),
+        };
+        Way::Unstaged(Arc::new(template), Some(SeenKeys::new(target.key.clone(), cursor)))
+    }
+
+    /// An account that may not create the depot loads without one.
+    async fn wait_in(&mut self, session: &mut Session, place: &Place, depot: &Depot) -> Result<()> {
+        let waiting = Sink { key: Vec::new(), ..self.target.twin(place.beside(&depot.name.table), false) };
+        let definition = waiting.scratch(&session.server);
+        match depot.create(session, place, &definition).await {
+            Ok(()) => self.waiting = Some(Arc::new(waiting)),
+            Err(failure) if failure.is_denied() => {}
+            Err(failure) => return Err(failure.into()),
+        }
+        Ok(())
     }
 
     /// Where loaders write.
@@ -231,8 +217,7 @@ impl Existing {
     ) -> Result<u64> {
         let keys = self.reconciled.as_mut().and_then(|reconciled| reconciled.keys.as_mut());
         let (sink, rows) = keys.ok_or_else(super::out_of_turn)?;
-        *rows += load::insert(session, sink, layout, input).await?;
-        Ok(*rows)
+        load::insert(session, sink, layout, input).await.inspect(|loaded| *rows += loaded)
     }
 
     pub async fn seal(&mut self, session: &mut Session, rows: u64, notes: &Notes) -> Result<Sealed> {
@@ -272,7 +257,7 @@ impl Existing {
             && has_repeats(session, stage, self.cursor.as_deref()).await?;
         let Some(cursor) = self.cursor.as_ref().filter(|_| repeats) else { return Ok((stage.clone(), rows)) };
         let winners = stage.twin(self.winners.clone(), true);
-        session.run(&format!("CREATE TEMPORARY TABLE {}", winners.scratch(&session.server))).await?;
+        winners.create_temporary(session).await?;
         copy_winners(session, stage, &winners, cursor).await.map(|rows| (winners, rows))
     }
 

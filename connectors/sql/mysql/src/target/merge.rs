@@ -3,8 +3,8 @@
 use engine_contract::{Error, Order, Result, Type};
 use engine_sql::{Dialect, equated_keys, joined, repeated_key};
 
-use super::sink::{Sink, Slot, spelling};
-use crate::dialect::name;
+use super::sink::{Sink, Slot};
+use crate::dialect::{name, spelling};
 use crate::error::Outcome;
 use crate::session::{Record, Session};
 

@@ -28,6 +28,23 @@ pub struct Reconciled {
     pub scratch: Vec<String>,
 }
 
+/// A quoted name that begins as `table` does.
+fn suffixed(table: &str, label: &str) -> String {
+    format!("{}_{label}`", table.trim_end_matches('`'))
+}
+
+/// Creates the table for all the source's keys, if the load reads those apart from its rows.
+pub async fn key_table(session: &mut Session, stage: &Sink, load: &Load) -> Result<Option<Arc<Sink>>> {
+    if !load.deletes.as_ref().is_some_and(|deletes| deletes.own_keys) {
+        return Ok(None);
+    }
+    let only = Sink { columns: stage.keys().cloned().collect(), key: (0..stage.key.len()).collect(), ..stage.clone() };
+    let unique = load.key_is_unique && !load.key.is_empty() && !only.keys().any(|slot| slot.is_lenient());
+    let keys = only.twin(suffixed(&stage.table, "keys"), unique);
+    keys.create_temporary(session).await?;
+    Ok(Some(Arc::new(keys)))
+}
+
 impl Reconciled {
     /// `checks` sets `foreign_key_checks` for the writes.
     pub async fn run(
@@ -101,9 +118,9 @@ impl Desk for MySqlDesk<'_> {
     }
 
     async fn scratch(&mut self, label: &str, query: &str, index: Option<&str>) -> Result<String> {
-        let table = format!("{}_{label}`", self.prefix.trim_end_matches('`'));
+        let table = suffixed(self.prefix, label);
         // A later CREATE INDEX would commit.
-        let spare = self.session.server.spare_key().strip_suffix(", ").map(String::from);
+        let spare = self.session.server.spare_key().map(String::from);
         let key = index.map(|column| format!("PRIMARY KEY ({column})")).or(spare);
         let index = key.map(|key| format!("({key})")).unwrap_or_default();
         self.session.run(&format!("CREATE TEMPORARY TABLE {table} {index} ENGINE=InnoDB AS {query}")).await?;
@@ -112,7 +129,7 @@ impl Desk for MySqlDesk<'_> {
     }
 
     async fn twin(&mut self, label: &str, stage: &str) -> Result<String> {
-        let table = format!("{}_{label}`", self.prefix.trim_end_matches('`'));
+        let table = suffixed(self.prefix, label);
         self.session.run(&format!("CREATE TEMPORARY TABLE {table} LIKE {stage}")).await?;
         self.made.push(table.clone());
         Ok(table)

@@ -5,7 +5,7 @@ use engine_sql::{joined, repeated_key};
 use serde::{Deserialize, Serialize};
 
 use super::create::{KEY_BYTES, unit, width};
-use crate::dialect::{MySqlDialect, Zone, name, names};
+use crate::dialect::{MySqlDialect, Zone, name, names, spelling};
 use crate::error::{Failure, Outcome, code};
 use crate::session::{Server, Session};
 use crate::sql_type::SqlType;
@@ -53,11 +53,6 @@ pub struct Template {
     pub row: Vec<Piece>,
     pub separator: u8,
     pub tail: String,
-}
-
-/// The bytes of a text, to compare it exactly.
-pub fn spelling(text: &str) -> String {
-    format!("CAST(CONVERT({text} USING utf8mb4) AS BINARY)")
 }
 
 impl Sink {
@@ -116,8 +111,8 @@ impl Sink {
 
     /// The same for a table that no user sees.
     pub fn scratch(&self, server: &Server) -> String {
-        let spare = if self.key_index.is_none() { server.spare_key() } else { "" };
-        let mut parts = Vec::from_iter(self.columns.iter().map(|Slot { name: column, ty, nullable }| {
+        let mut parts = Vec::from_iter(server.spare_key().filter(|_| self.key_index.is_none()).map(String::from));
+        parts.extend(self.columns.iter().map(|Slot { name: column, ty, nullable }| {
             format!("{} {ty} {}", name(column), if *nullable { "NULL" } else { "NOT NULL" })
         }));
         if self.key_index.is_some() {
@@ -130,11 +125,12 @@ impl Sink {
             };
             parts.push(format!("KEY ({})", joined(self.keys(), ", ", part)));
         }
-        format!(
-            "{} ({spare}{}) ENGINE=InnoDB ROW_FORMAT=DYNAMIC DEFAULT CHARSET=utf8mb4",
-            self.table,
-            parts.join(",\n  ")
-        )
+        format!("{} ({}) ENGINE=InnoDB ROW_FORMAT=DYNAMIC DEFAULT CHARSET=utf8mb4", self.table, parts.join(",\n  "))
+    }
+
+    pub async fn create_temporary(&self, session: &mut Session) -> Outcome<()> {
+        let definition = self.scratch(&session.server);
+        session.run(&format!("CREATE TEMPORARY TABLE {definition}")).await
     }
 
     pub fn load_data(&self) -> String {

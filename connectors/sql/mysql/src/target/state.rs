@@ -106,7 +106,7 @@ impl State {
                  run_id text NOT NULL, rejected_at datetime(6) NOT NULL, staged_as varchar(64), reason longtext NOT NULL, \
                  row_data longtext NOT NULL) {TABLE_OPTIONS};",
                 self.rejects(),
-                session.server.spare_key()
+                session.server.spare_key().map(|column| format!("{column}, ")).unwrap_or_default()
             )
         });
         format!(
