@@ -41,6 +41,11 @@ pub(crate) fn attributes_of(source: &str) -> String {
     )
 }
 
+/// The same for a table that this run has made, which has no dropped column. `table` is quoted.
+pub(crate) fn attributes_of_new(table: &str) -> String {
+    attributes_of(&format!("pg_attribute WHERE attrelid = {}::regclass AND attnum > 0", text(table)))
+}
+
 /// Queries whose rows [`table`] reads. `relation` is an expression that gives its OID, or NULL.
 pub(crate) fn describe(relation: &str) -> String {
     format!(

@@ -16,6 +16,7 @@ use crate::server::Server;
 /// The key of an advisory lock that each session of the engine shares, so that a look for writers can pass them over.
 pub(crate) const OWN_SESSION: i32 = 0x656e_676e;
 pub(crate) const BEGIN: &str = "BEGIN ISOLATION LEVEL READ COMMITTED";
+pub(crate) const SNAPSHOT: &str = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY";
 
 /// Dropping it closes the connection, and the server rolls back.
 pub(crate) struct Session {

@@ -7,10 +7,9 @@ use engine_sql::postgres::{ATTEMPTS, OVERTAKEN, always_overtaken};
 use engine_sql::{Dialect, joined, select};
 use sqlx::{AssertSqlSafe, Column, Executor, SqlSafeStr, Statement};
 
-use super::BEGIN;
 use crate::catalog::{self, Attribute, Table};
 use crate::dialect::{Pg, text};
-use crate::session::{Row, Session, code, error, tagged};
+use crate::session::{Row, SNAPSHOT, Session, code, error, tagged};
 use crate::types::oid;
 
 pub(super) async fn begin(session: &mut Session, selection: &Selection) -> Result<(Option<Table>, Vec<Attribute>)> {
@@ -25,7 +24,7 @@ pub(super) async fn begin(session: &mut Session, selection: &Selection) -> Resul
     let locked = match selection.filter {
         // A filter may read other tables.
         Some(_) => None,
-        None => match session.attempt(&format!("{BEGIN}; LOCK {name} IN ACCESS SHARE MODE; {describe}")).await {
+        None => match session.attempt(&format!("{SNAPSHOT}; LOCK {name} IN ACCESS SHARE MODE; {describe}")).await {
             Ok(rows) => Some(rows),
             // LOCK refuses materialised views, foreign tables, and accounts that may read only some columns.
             Err(cause) if matches!(code(&cause), "42809" | "42501") => session.run("ROLLBACK").await.map(|_| None)?,
@@ -54,7 +53,7 @@ async fn lock_by_reading(session: &mut Session, selection: &Selection, describe:
     // The user's SQL goes in a later message than the setting that says how its strings are read.
     session.flush().await?;
     for _ in 0..ATTEMPTS {
-        let rows = session.run(&format!("{BEGIN}; {read} LIMIT 0; {OVERTAKEN}; {describe}")).await?;
+        let rows = session.run(&format!("{SNAPSHOT}; {read} LIMIT 0; {OVERTAKEN}; {describe}")).await?;
         if tagged(&rows, "overtaken").next().is_none() {
             return Ok(rows);
         }

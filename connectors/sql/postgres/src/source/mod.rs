@@ -18,10 +18,8 @@ use engine_sql::{Dialect, joined, select};
 
 use crate::catalog::Table;
 use crate::dialect::{Pg, name, text};
-use crate::session::{Session, code, error};
+use crate::session::{SNAPSHOT, Session, code, error};
 pub(crate) use decode::row_length;
-
-const BEGIN: &str = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY";
 
 /// An expression for a time as microseconds since 1970.
 fn micros(time: &str) -> String {
@@ -50,7 +48,7 @@ impl PgSource {
     /// The time-out matters: a reader that queues behind an ALTER waits for the coordinator, which waits for the reader.
     pub async fn join(mut session: Session, snapshot: &Token) -> Result<Self> {
         let snapshot = text(snapshot.as_str().unwrap_or_default());
-        let join = format!("{BEGIN}; SET TRANSACTION SNAPSHOT {snapshot}; SET LOCAL lock_timeout = '20s'");
+        let join = format!("{SNAPSHOT}; SET TRANSACTION SNAPSHOT {snapshot}; SET LOCAL lock_timeout = '20s'");
         session.attempt(&join).await.map_err(|cause| match code(&cause) {
             "22023" | "42704" => Error::of(ErrorKind::Disconnected, "the connection that held the snapshot was lost")
                 .help("run the job again; the link's URL has to lead to one server"),

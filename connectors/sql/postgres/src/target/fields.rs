@@ -51,18 +51,15 @@ pub(super) fn choose(load: &Load, matched: &[&Attribute], key: &[usize], exists:
         fields.each.push(Some(field));
     }
     // A batch has less range than PostgreSQL for these, and their text has all of it.
-    let interval = |field: &Field| matches!(field.ty, Type::Interval { .. });
-    let mut same = fields
-        .each
-        .iter_mut()
-        .zip(fields.same_types.iter().copied())
-        .filter_map(|(field, same)| field.as_mut().filter(|_| same))
-        .collect::<Vec<_>>();
-    fields.copy.text |= same.iter().any(|field| interval(field));
-    same.retain(|field| {
-        fields.copy.text && (interval(field) || matches!(field.ty, Type::Timestamp { .. } | Type::Instant { .. }))
-    });
-    same.into_iter().for_each(|field| field.ty = Type::Other);
+    let same = fields.each.iter_mut().zip(&fields.same_types).filter(|(_, same)| **same);
+    let same: Vec<&mut Field> = same.filter_map(|(field, _)| field.as_mut()).collect();
+    fields.copy.text |= same.iter().any(|field| matches!(field.ty, Type::Interval { .. }));
+    for field in same {
+        if fields.copy.text && matches!(field.ty, Type::Interval { .. } | Type::Timestamp { .. } | Type::Instant { .. })
+        {
+            field.ty = Type::Other;
+        }
+    }
     Ok(fields)
 }
 

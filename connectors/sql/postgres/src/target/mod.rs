@@ -5,6 +5,7 @@ mod depot;
 mod encode;
 mod evolve;
 mod fields;
+mod inbound;
 mod lock;
 mod merge;
 mod route;

@@ -10,13 +10,14 @@ use super::copy::{Copy, Statements};
 use super::depot::Depot;
 use super::evolve::Alterations;
 use super::fields::{self, Fields};
-use super::merge::{Inbound, Merge};
+use super::inbound::Inbound;
+use super::merge::Merge;
 use super::staged::Staged;
 use super::state::State;
 use super::twin::Twin;
 use crate::catalog::{self, Attribute, Table};
-use crate::dialect::{Pg, name, text};
-use crate::session::{Session, tagged};
+use crate::dialect::{Pg, name};
+use crate::session::{Row, Session, tagged};
 
 /// Below this, deleting the rows costs less than a twin, and keeps the table itself.
 const TWIN_BYTES: u64 = 8 << 20;
@@ -77,6 +78,28 @@ fn through_depot(
     Ok((Plan { gather: Some(gather), ..plan }, prepared))
 }
 
+/// The rows wait for the merge in the depot or in a stage, if the account may create one.
+fn through_merge(
+    session: &mut Session,
+    state: &State,
+    merge: Merge,
+    depot: Option<&Depot>,
+    mut fields: Fields,
+    counted: Vec<String>,
+) -> Result<(Plan, Prepared)> {
+    let (table, columns) = (&state.table, fields.names());
+    if let Some(depot) = depot {
+        depot.create_like(session, table, &columns);
+        return in_depot(Route::Merge { merge, stage: Some(depot.table.clone()) }, depot, fields, counted);
+    }
+    let Some((kind, stage)) = state.workspace("") else {
+        fields.native = false;
+        return plan(Route::Merge { merge, stage: None }, "", fields, counted, false);
+    };
+    session.queue(&format!("CREATE {kind} TABLE {stage} AS SELECT {columns} FROM {table} WITH NO DATA"));
+    plan(Route::Merge { merge, stage: Some(stage.clone()) }, &stage, fields, counted, false)
+}
+
 fn plan(route: Route, into: &str, fields: Fields, counted: Vec<String>, staged: bool) -> Result<(Plan, Prepared)> {
     let copy = Copy { into: format!("{into} ({})", fields.names()), ..fields.copy };
     let staging = staged.then(|| serde_json::to_value(&copy)).transpose()?;
@@ -127,14 +150,12 @@ pub(super) async fn into_new(
     let (columns, primary_key) = (new_columns(load)?, load.primary_key());
     fields::provide_types(session, &Vec::from_iter(&load.columns)).await?;
     let table = depot.map(|depot| &*depot.table).or(staging).unwrap_or(&state.table);
-    let describe =
-        catalog::attributes_of(&format!("pg_attribute WHERE attrelid = {}::regclass AND attnum > 0", text(table)));
     let create = format!("CREATE TABLE {table} ({})", columns.join(", "));
     match depot {
         Some(depot) => depot.create(session, "", &create),
         None => session.queue(&create),
     }
-    let rows = session.run(&describe).await?;
+    let rows = session.run(&catalog::attributes_of_new(table)).await?;
     let attributes = catalog::attributes(session, &rows).await?;
     if staging.is_some() {
         session.run("COMMIT").await?;
@@ -193,32 +214,9 @@ pub(super) async fn into_existing(
 
     if merges {
         let mut merge = Merge::new(&state.table, load, &matched, &key, &fields);
-        // ON CONFLICT works out the defaults even of a row that exists, which burns sequence values and trips NOT NULL.
-        let whole = table
-            .attributes
-            .iter()
-            .all(|column| column.generated || matched.iter().any(|loaded| loaded.number == column.number));
-        let mut numbers: Vec<i16> = key.iter().map(|at| matched[*at].number).collect();
-        numbers.sort();
-        merge.on_conflict = mode == Mode::Upsert
-            && whole
-            && tagged(&rows, "arbiter").any(|row| row.json::<Vec<i16>>(1).is_ok_and(|index| index == numbers));
+        merge.on_conflict = mode == Mode::Upsert && suits_on_conflict(table, &matched, &key, &rows);
         (merge.prune, merge.refers_to_itself) = ((mode == Mode::Replace).then_some(inbound), !own.is_empty());
-        if let Some(depot) = depot {
-            depot.create_like(session, &state.table, &fields.names());
-            return in_depot(Route::Merge { merge, stage: Some(depot.table.clone()) }, depot, fields, counted);
-        }
-        let stage = state.workspace("");
-        match &stage {
-            Some((kind, stage)) => session.queue(&format!(
-                "CREATE {kind} TABLE {stage} AS SELECT {} FROM {} WITH NO DATA",
-                fields.names(),
-                state.table
-            )),
-            None => fields.native = false,
-        }
-        let stage = stage.map(|(_, stage)| stage);
-        return plan(Route::Merge { merge, stage: stage.clone() }, &stage.unwrap_or_default(), fields, counted, false);
+        return through_merge(session, state, merge, depot, fields, counted);
     }
     if load.replaces_all()
         && state.may_create
@@ -256,6 +254,16 @@ pub(super) async fn into_existing(
         (fields.native, fields.copy.statements) = (false, Statements::One);
     }
     plan(Route::Direct { delete: None }, &state.table, fields, counted, false)
+}
+
+/// ON CONFLICT needs a unique index on the key, and every column loaded: it works out the defaults even of a row that
+/// exists, which burns sequence values and trips NOT NULL. `rows` holds those of [`Merge::arbiters`].
+fn suits_on_conflict(table: &Table, matched: &[&Attribute], key: &[usize], rows: &[Row]) -> bool {
+    let is_loaded = |column: &Attribute| matched.iter().any(|loaded| loaded.number == column.number);
+    let mut numbers: Vec<i16> = key.iter().map(|at| matched[*at].number).collect();
+    numbers.sort();
+    table.attributes.iter().all(|column| column.generated || is_loaded(column))
+        && tagged(rows, "arbiter").any(|row| row.json::<Vec<i16>>(1).is_ok_and(|index| index == numbers))
 }
 
 fn merge_key(

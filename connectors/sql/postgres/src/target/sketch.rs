@@ -8,17 +8,15 @@ use super::state::State;
 use super::{fields, route};
 use crate::catalog::{self, Attribute, Table};
 use crate::dialect::{name, text};
-use crate::session::{Session, code, error, tagged};
+use crate::session::{SNAPSHOT, Session, code, error, tagged};
 use crate::types::PgType;
-
-const BEGIN: &str = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY";
 
 pub(crate) async fn inspect(mut session: Session, claim: &Claim) -> Result<Inspected> {
     let (state, _) = State::resolve(&mut session, &Claim { rejects: false, ..claim.clone() }, false).await?;
     let queries = if state.has_tables { state.queries() + &state.history() } else { String::new() };
-    let (rows, unreadable) = match session.attempt(&format!("{BEGIN}; {queries} {}", state.describe())).await {
+    let (rows, unreadable) = match session.attempt(&format!("{SNAPSHOT}; {queries} {}", state.describe())).await {
         Err(cause) if code(&cause) == "42501" => {
-            (session.run(&format!("ROLLBACK; {BEGIN}; {}", state.describe())).await?, Some(error(cause)))
+            (session.run(&format!("ROLLBACK; {SNAPSHOT}; {}", state.describe())).await?, Some(error(cause)))
         }
         rows => (rows.map_err(error)?, None),
     };
@@ -34,7 +32,7 @@ pub(crate) async fn inspect(mut session: Session, claim: &Claim) -> Result<Inspe
 
 pub(crate) async fn sketch(mut session: Session, claim: &Claim, load: &Load, notes: &Notes) -> Result<Sketch> {
     let (state, _) = State::resolve(&mut session, claim, false).await?;
-    let rows = session.run(&format!("{BEGIN}; {}", state.describe())).await?;
+    let rows = session.run(&format!("{SNAPSHOT}; {}", state.describe())).await?;
     let mut table = catalog::table(&mut session, &rows).await?;
     let mut sketch = match &mut table {
         Some(table) => of_existing(&mut session, &state, table, load, notes).await?,

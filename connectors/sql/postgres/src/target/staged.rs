@@ -14,7 +14,7 @@ use super::fields::{self, Fields};
 use super::merge::Merge;
 use super::state::State;
 use crate::catalog::{self, Attribute};
-use crate::dialect::{Pg, name, text};
+use crate::dialect::{Pg, name};
 use crate::session::{Row, Session, error};
 
 const GRANT: &str = "TEMPORARY on the database";
@@ -50,10 +50,7 @@ impl Staged {
         session.queue(&format!("CREATE {kind} TABLE {table} AS SELECT {stored} FROM {} WITH NO DATA", state.table));
         let mut altered = Vec::new();
         if !alterations.typed.is_empty() {
-            let describe = catalog::attributes_of(&format!(
-                "pg_attribute WHERE attrelid = {}::regclass AND attnum > 0",
-                text(&table)
-            ));
+            let describe = catalog::attributes_of_new(&table);
             let rows =
                 session.run(&format!("ALTER TABLE {table} {}; {describe}", alterations.typed.join(", "))).await?;
             altered = catalog::attributes(session, &rows).await?;
