@@ -26,8 +26,8 @@ use engine_contract::{Column, Native, Token, Type};
 
 pub use declared::{declared, hive_type, in_source_file, spell};
 pub use reading::{Input, Outlet, Reading, Section, describe};
-use writing::invert;
 pub use writing::{Blueprint, Writer, unwritable};
+use writing::{invert, unappendable, unfilled};
 
 fn native(name: impl Into<String>, detail: Token) -> Native {
     Native { kind: crate::KIND.name.into(), name: name.into(), detail }

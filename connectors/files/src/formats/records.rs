@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use engine_contract::batch::BATCH_BYTES;
-use engine_contract::{Batch, BatchBuilder, Error, Layout, Reject, Result, Value};
+use engine_contract::{Batch, BatchBuilder, Error, Layout, Policy, Reject, Result, Value};
 
 use super::text::LONGEST_ROW;
 use super::{Outlet, Section, unwritable};
@@ -140,6 +140,17 @@ pub async fn send_all(mut batches: Pipeline<Batch>, out: &mut dyn Outlet) -> Res
     Ok(())
 }
 
+/// Gives back the error of a malformed row if that may be a reject, and otherwise fails with it.
+pub fn tolerate(error: Error, policy: &Policy) -> Result<Error> {
+    if !policy.set_aside {
+        return Err(error);
+    }
+    if policy.every_key {
+        return Err(error.detail("note", "it cannot be a reject, since `to.deletes` would take its key for gone"));
+    }
+    Ok(error)
+}
+
 /// Builds a batch, and says of each row that fails or is set aside where it stands.
 pub struct Rows<'a> {
     pub builder: BatchBuilder,
@@ -168,26 +179,16 @@ impl<'a> Rows<'a> {
         Ok(())
     }
 
-    /// Counts a row that the job leaves out.
+    /// Counts a row that the job leaves out, or a line that holds none.
     pub fn skip(&mut self) {
-        self.count += 1;
-    }
-
-    /// Counts a line that holds no row.
-    pub fn pass_over(&mut self) {
         self.count += 1;
     }
 
     /// Stands in for a row of which nothing was pushed.
     #[cold]
     pub fn malformed(&mut self, error: Error, row: &[u8]) -> Result<()> {
-        let (error, policy) = (self.place.locate(error, self.count), &self.layout.policy);
-        if !policy.set_aside {
-            return Err(error);
-        }
-        if policy.every_key {
-            return Err(error.detail("note", "it cannot be a reject, since `to.deletes` would take its key for gone"));
-        }
+        let policy = &self.layout.policy;
+        let error = tolerate(self.place.locate(error, self.count), policy)?;
         let text = str::from_utf8(row).ok().filter(|text| !text.contains('\0')).map_or(Value::Bytes(row), Value::Text);
         let text = if policy.hidden.is_empty() { text.to_string() } else { "***".into() };
         let Place { file, unit, .. } = self.place;

@@ -113,6 +113,16 @@ pub(super) fn invert(positions: &[usize], width: usize) -> Vec<Option<usize>> {
     (0..width).map(|column| positions.iter().position(|position| *position == column)).collect()
 }
 
+pub(super) fn unfilled(file: &str, column: &str) -> Error {
+    Error::new(format!("`{file}` needs a value in `{column}`, and the job has no such column"))
+        .help("add the column with `from.query`, or map one to it with `to.rename`")
+}
+
+pub(super) fn unappendable(file: &str, column: &str) -> Error {
+    Error::new(format!("cannot append to `{file}`: the engine does not write the type of `{column}`"))
+        .help("append to another path, or use `mode: replace`")
+}
+
 pub fn unwritable(error: impl std::fmt::Display) -> Error {
     Error::new(format!("cannot write the output file: {error}"))
 }

@@ -3,7 +3,7 @@
 use std::io;
 
 use engine_contract::file_options::Compression;
-use engine_contract::{Batch, Cells, Error, Field, Layout, Load, Notes, Refusal, Result, Type, Value};
+use engine_contract::{Batch, Cells, Field, Layout, Load, Notes, Refusal, Result, Type, Value};
 use serde::{Deserialize, Serialize};
 
 use super::container::{Block, Header};
@@ -13,7 +13,7 @@ use super::schema::{Node, Schema};
 use crate::formats::declared::{finite_field, in_typed_file, start_at};
 use crate::formats::records::{self, inexpressible};
 use crate::formats::text::WRITE_BYTES;
-use crate::formats::{Writer, invert, unwritable};
+use crate::formats::{Writer, invert, unappendable, unfilled, unwritable};
 use crate::spec::Codec;
 use crate::store::{Output, Stored};
 
@@ -104,19 +104,13 @@ impl Blueprint {
         let order = invert(&positions, own.len());
         if let Some((column, _)) = own.iter().zip(&order).find(|(column, filled)| filled.is_none() && !column.nullable)
         {
-            return Err(Error::new(format!(
-                "`{shown}` needs a value in `{}`, and the job has no such column",
-                column.name
-            ))
-            .help("add the column with `from.query`, or map one to it with `to.rename`"));
+            return Err(unfilled(&shown, &column.name));
         }
         let field = |position: usize| {
             let (column, node) = (&own[position], &slots[position].node);
             let shifted = plain_from == Some(None) && matches!(node, Node::Ticks(..));
             let Some(ty) = column.ty.filter(|ty| !matches!(ty, Type::Json | Type::Interval { .. }) && !shifted) else {
-                let problem =
-                    format!("cannot append to `{shown}`: the engine does not write the type of `{}`", column.name);
-                return Err(Error::new(problem).help("append to another path, or use `mode: replace`"));
+                return Err(unappendable(&shown, &column.name));
             };
             let mut field = Field { nullable: column.nullable, exists: true, ..finite_field(&column.name, ty) };
             match (node, plain_from.flatten()) {

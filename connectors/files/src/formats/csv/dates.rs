@@ -5,7 +5,6 @@ use std::fmt::Write;
 use chrono::format::{Item, Parsed, StrftimeItems, parse_and_remainder};
 use chrono::{DateTime, Datelike, NaiveDate};
 use engine_contract::Value;
-use engine_contract::value::calendar::DAY;
 use engine_contract::value::parse;
 
 pub struct DateFormat {
@@ -53,7 +52,7 @@ impl DateFormat {
 
     /// Replaces `out` with the value in this format. `None` if that would not read back the same.
     pub fn write(&self, value: Value<'_>, out: &mut String, scratch: &mut String) -> Option<()> {
-        let micros = micros(value)?;
+        let micros = value.micros()?;
         out.clear();
         write!(out, "{}", DateTime::from_timestamp_micros(micros)?.format_with_items(self.items.iter())).ok()?;
         if !self.timed && !matches!(value, Value::Date(_)) {
@@ -63,20 +62,12 @@ impl DateFormat {
             *scratch = String::from_utf8(iso).ok()?;
             out.push_str(&scratch[scratch.find(' ')?..]);
         }
-        (self.read(out, scratch).and_then(self::micros) == Some(micros)).then_some(())
+        (self.read(out, scratch).and_then(Value::micros) == Some(micros)).then_some(())
     }
 }
 
 fn days(date: NaiveDate) -> i32 {
     date.num_days_from_ce() - DateTime::UNIX_EPOCH.num_days_from_ce()
-}
-
-fn micros(value: Value<'_>) -> Option<i64> {
-    match value {
-        Value::Date(days) => i64::from(days).checked_mul(DAY),
-        Value::Timestamp(micros) | Value::Instant(micros) => Some(micros),
-        _ => None,
-    }
 }
 
 /// Begins like `03/04/2024` or `3.4.24`.

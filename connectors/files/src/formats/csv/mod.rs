@@ -12,11 +12,10 @@ mod survey;
 mod write;
 
 use engine_contract::file_options::CsvOptions;
-use engine_contract::{Column, Notes, Result, Token, Type};
+use engine_contract::{Column, Notes, Result, Type};
 use serde::{Deserialize, Serialize};
 
 use super::columns::match_set;
-use super::declared::spell;
 use super::text::Body;
 use crate::pipeline::blocking;
 use crate::spec::Codec;
@@ -87,7 +86,7 @@ pub async fn describe(files: Vec<(Stored, Codec)>, typed: bool, notes: &Notes) -
                  correct it, or set `csv.null_text` if it means no value"
             ));
         }
-        Column { name, ty, nullable: true, native: super::native(spell(ty), Token::Null) }
+        super::column(&name, ty)
     };
     Ok((first.names.into_iter().zip(evidence).map(column).collect(), inputs))
 }

@@ -241,40 +241,6 @@ impl<'a> Lone<'a> {
     }
 }
 
-async fn read(
-    input: &Input,
-    section: Option<Section>,
-    layout: &Arc<Layout>,
-    out: &mut dyn Outlet,
-    notes: &Notes,
-) -> Result<()> {
-    let positions = positions(&input.body.file, &input.names(), layout.columns.iter().map(|column| &*column.name))?;
-    let parser = Parser::new(Settings::new(&input.options)?, layout, positions, &input.spellings);
-    let shared = Arc::new((Parser { blank_is_null: input.blank_is_null, ..parser }, input.clone()));
-    let mut batches = Pipeline::start(move |feed| {
-        shared.1.chunks(section, |chunk| {
-            let shared = shared.clone();
-            feed.submit(chunk.bytes.len(), move || shared.0.parse(&shared.1, &chunk))
-        })
-    });
-    let (mut all, shown) = (Remarks::default(), input.body.file.path.display());
-    while let Some((batch, remarks)) = batches.next().await? {
-        let first_skipped = all.first_skipped.or(remarks.first_skipped);
-        all = Remarks { skipped: all.skipped + remarks.skipped, first_skipped, ..remarks };
-        out.send(batch).await?;
-    }
-    if let Some(line) = all.first_skipped {
-        notes.warn(format!(
-            "`{shown}`: skipped {} empty row(s), the first at line {line}; `csv.empty_rows: keep` loads them as NULLs",
-            all.skipped
-        ));
-    }
-    if let Some(line) = all.total {
-        notes.warn(format!("`{shown}`: line {line} looks like a total, and is read as a row; remove it if it is one"));
-    }
-    Ok(())
-}
-
 #[async_trait]
 impl Reading for Input {
     fn file(&self) -> &Stored {
@@ -300,6 +266,32 @@ impl Reading for Input {
         out: &mut dyn Outlet,
         notes: &Notes,
     ) -> Result<()> {
-        read(self, section, layout, out, notes).await
+        let positions = positions(&self.body.file, &self.names(), layout.columns.iter().map(|column| &*column.name))?;
+        let parser = Parser::new(Settings::new(&self.options)?, layout, positions, &self.spellings);
+        let shared = Arc::new((Parser { blank_is_null: self.blank_is_null, ..parser }, self.clone()));
+        let mut batches = Pipeline::start(move |feed| {
+            shared.1.chunks(section, |chunk| {
+                let shared = shared.clone();
+                feed.submit(chunk.bytes.len(), move || shared.0.parse(&shared.1, &chunk))
+            })
+        });
+        let (mut all, shown) = (Remarks::default(), self.body.file.path.display());
+        while let Some((batch, remarks)) = batches.next().await? {
+            let first_skipped = all.first_skipped.or(remarks.first_skipped);
+            all = Remarks { skipped: all.skipped + remarks.skipped, first_skipped, ..remarks };
+            out.send(batch).await?;
+        }
+        if let Some(line) = all.first_skipped {
+            notes.warn(format!(
+            "`{shown}`: skipped {} empty row(s), the first at line {line}; `csv.empty_rows: keep` loads them as NULLs",
+            all.skipped
+        ));
+        }
+        if let Some(line) = all.total {
+            notes.warn(format!(
+                "`{shown}`: line {line} looks like a total, and is read as a row; remove it if it is one"
+            ));
+        }
+        Ok(())
     }
 }

@@ -128,11 +128,7 @@ impl CsvWriter {
 
     /// Copies a file's bytes, after checking that its last row is whole. More may follow a gzip or zstd stream.
     fn copy(&mut self, existing: &Input) -> Result<()> {
-        let mut last = None;
-        existing.chunks(None, |chunk| {
-            last = Some(chunk);
-            Ok(())
-        })?;
+        let last = existing.last_chunk()?;
         if let Some(chunk) = &last {
             let strict = Default::default();
             let (mut faults, text) = Faults::new(&existing.body, chunk, Some(&strict));

@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use engine_contract::value::decimal::Digits;
-use engine_contract::{Column, Error, Notes, Result, Token, Type};
+use engine_contract::{Column, Error, Notes, Result, Type};
 
 use super::Table;
+use crate::formats::column;
 use crate::formats::columns::of_schema;
-use crate::formats::declared::spell;
 use crate::formats::hive_type::listed;
 use crate::formats::records::{Chunk, Records};
 use crate::formats::text::types::{self, Extent};
@@ -157,11 +157,6 @@ pub async fn tables(files: &[(impl Records, Codec)], typed: bool, notes: &Notes)
             evidence.iter_mut().zip(found).for_each(|(all, found)| all.merge(found));
         }
     }
-    let columns = names.iter().zip(evidence.into_iter().map(Evidence::ty)).map(|((name, _), ty)| Column {
-        name: name.clone(),
-        ty,
-        nullable: true,
-        native: crate::formats::native(spell(ty), Token::Null),
-    });
+    let columns = names.iter().zip(evidence).map(|((name, _), evidence)| column(name, evidence.ty()));
     Ok((columns.collect(), tables))
 }

@@ -11,10 +11,9 @@ use std::io::Read;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use engine_contract::{Column, Error, Layout, Notes, Result, Token};
+use engine_contract::{Column, Error, Layout, Notes, Result};
 use serde::{Deserialize, Serialize};
 
-use super::declared::spell;
 use super::text::{Body, Packing, Rows, at_line, unreadable};
 use super::{Outlet, Reading, Section};
 use crate::pipeline::blocking;
@@ -69,8 +68,7 @@ pub async fn describe(files: Vec<(Stored, Codec)>, typed: bool) -> Result<(Vec<C
         blocking(move || files.into_iter().map(|(file, codec)| Input::sniff(file, &codec)).collect()).await?;
     let columns = survey::survey(&mut inputs, typed).await?;
     inputs.retain(|input| !input.body.surveyed.sections.is_empty());
-    let column = |(name, ty)| Column { name, ty, nullable: true, native: super::native(spell(ty), Token::Null) };
-    Ok((columns.into_iter().map(column).collect(), inputs))
+    Ok((columns.iter().map(|(name, ty)| super::column(name, *ty)).collect(), inputs))
 }
 
 impl Rows for Input {

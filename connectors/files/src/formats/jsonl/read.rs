@@ -8,6 +8,7 @@ use engine_contract::{Batch, BatchBuilder, Field, Layout, Refusal, Result, Type,
 use super::Input;
 use super::objects::{self, Member, Object};
 use super::tokens::{self, Kind};
+use crate::formats::records::send_all;
 use crate::formats::text::{Chunk, Faults, Rows, unhex};
 use crate::formats::{Outlet, Section};
 use crate::pipeline::Pipeline;
@@ -159,7 +160,7 @@ fn push(builder: &mut BatchBuilder, column: usize, form: Form, member: &Member<'
 
 pub async fn read(input: &Input, section: Option<Section>, layout: &Arc<Layout>, out: &mut dyn Outlet) -> Result<()> {
     let parser = Arc::new(Parser { input: input.clone(), layout: layout.clone() });
-    let mut batches = Pipeline::start(move |feed| {
+    let batches = Pipeline::start(move |feed| {
         parser.input.chunks(section, |chunk| {
             parser.narrow(chunk).into_iter().try_for_each(|chunk| {
                 let (parser, cells) = (parser.clone(), chunk.lines as usize * parser.layout.fields.len());
@@ -167,8 +168,5 @@ pub async fn read(input: &Input, section: Option<Section>, layout: &Arc<Layout>,
             })
         })
     });
-    while let Some(batch) = batches.next().await? {
-        out.send(batch).await?;
-    }
-    Ok(())
+    send_all(batches, out).await
 }

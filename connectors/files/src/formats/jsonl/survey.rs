@@ -193,6 +193,8 @@ fn survey_chunk(body: &Body, chunk: &Chunk, typed: bool) -> Result<Found> {
     Ok(Found { tally, section: chunk.section(), flaw: faults.first })
 }
 
+type Columns = Vec<(String, Type)>;
+
 /// The keys of all the objects so far.
 #[derive(Default)]
 pub struct Keys {
@@ -230,12 +232,29 @@ impl Keys {
     /// Spellings of a key are one column, unless an object has two of them. Also returns the keys that are not spelled
     /// as their column.
     pub fn columns(self) -> (Columns, Arc<HashMap<String, String>>) {
-        columns(self.keys, &self.apart)
+        let (mut columns, mut positions, mut renamed) =
+            (Vec::<(String, Evidence)>::new(), HashMap::new(), HashMap::new());
+        for (key, evidence) in self.keys {
+            let is_apart = self.apart.contains(&folded(&key));
+            let position =
+                if is_apart { columns.len() } else { *positions.entry(folded(&key)).or_insert(columns.len()) };
+            if position == columns.len() {
+                let name = if is_apart { &key } else { key.trim() };
+                let name = if name.is_empty() { format!("column_{}", position + 1) } else { name.into() };
+                columns.push((name, Evidence::default()));
+            }
+            let (name, all) = &mut columns[position];
+            all.merge(&evidence);
+            if *name != key {
+                renamed.insert(key, name.clone());
+            }
+        }
+        (columns.into_iter().map(|(name, evidence)| (name, evidence.ty())).collect(), Arc::new(renamed))
     }
 }
 
 /// Returns the columns, and tells each input which of them its keys fill. With `typed`, all are text.
-pub async fn survey(inputs: &mut [Input], typed: bool) -> Result<Vec<(String, Type)>> {
+pub async fn survey(inputs: &mut [Input], typed: bool) -> Result<Columns> {
     let shared = Vec::from_iter(inputs.iter().cloned().map(Arc::new));
     let mut chunks = Pipeline::start(move |feed| {
         shared.iter().enumerate().try_for_each(|(at, input)| {
@@ -257,25 +276,4 @@ pub async fn survey(inputs: &mut [Input], typed: bool) -> Result<Vec<(String, Ty
         (input.body.surveyed, input.renamed) = (Arc::new(surveyed), renamed.clone());
     }
     Ok(columns)
-}
-
-type Columns = Vec<(String, Type)>;
-
-fn columns(keys: Vec<(String, Evidence)>, apart: &HashSet<String>) -> (Columns, Arc<HashMap<String, String>>) {
-    let (mut columns, mut positions, mut renamed) = (Vec::<(String, Evidence)>::new(), HashMap::new(), HashMap::new());
-    for (key, evidence) in keys {
-        let is_apart = apart.contains(&folded(&key));
-        let position = if is_apart { columns.len() } else { *positions.entry(folded(&key)).or_insert(columns.len()) };
-        if position == columns.len() {
-            let name = if is_apart { &key } else { key.trim() };
-            let name = if name.is_empty() { format!("column_{}", position + 1) } else { name.into() };
-            columns.push((name, Evidence::default()));
-        }
-        let (name, all) = &mut columns[position];
-        all.merge(&evidence);
-        if *name != key {
-            renamed.insert(key, name.clone());
-        }
-    }
-    (columns.into_iter().map(|(name, evidence)| (name, evidence.ty())).collect(), Arc::new(renamed))
 }

@@ -86,12 +86,7 @@ pub struct JsonWriter {
 impl JsonWriter {
     /// Copies a file's bytes, after checking that its last line is whole.
     fn copy(&mut self, existing: &Input) -> Result<()> {
-        let mut last = None;
-        existing.chunks(None, |chunk| {
-            last = Some(chunk);
-            Ok(())
-        })?;
-        if let Some(chunk) = last {
+        if let Some(chunk) = existing.last_chunk()? {
             let strict = Default::default();
             let (mut faults, text) = Faults::new(&existing.body, &chunk, Some(&strict));
             objects::each(&existing.body, &text, &mut faults, |_, _| Ok(()))?;

@@ -15,11 +15,9 @@ use parquet::file::metadata::{ColumnChunkMetaData, RowGroupMetaData};
 use super::Input;
 use super::footer::{Footer, damaged};
 use crate::formats::arrow::Converter;
-use crate::formats::records::send_all;
+use crate::formats::records::{CHUNK_ROWS, send_all};
 use crate::formats::{Outlet, Section};
 use crate::pipeline::{Feed, Pipeline, blocking};
-
-const MOST_ROWS: usize = 8192;
 
 pub async fn read(
     input: &Input,
@@ -61,7 +59,7 @@ fn decode(
         let reader = ParquetRecordBatchReaderBuilder::new_with_metadata(file.open()?, metadata)
             .with_row_groups(vec![index])
             .with_projection(mask.clone())
-            .with_batch_size(batch_rows.clamp(1, MOST_ROWS));
+            .with_batch_size(batch_rows.clamp(1, CHUNK_ROWS));
         for decoded in reader.build().map_err(|error| damaged(file, error))? {
             for (batch, bytes) in cut(&decoded.map_err(|error| damaged(file, error))?) {
                 let (converter, first) = (converter.clone(), row);

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow_schema::{DataType, Schema, TimeUnit};
-use engine_contract::{Error, Field, Incoming, Load, Result, Type};
+use engine_contract::{Field, Incoming, Load, Result, Type};
 use parquet::arrow::ArrowSchemaConverter;
 use parquet::basic::{LogicalType, Type as Physical};
 use parquet::errors::ParquetError;
@@ -15,8 +15,8 @@ use super::raw::decimal_bytes;
 use crate::formats::arrow::Meaning;
 use crate::formats::declared::{finite_field, in_source_file, in_typed_file, start_at};
 use crate::formats::hive_type::Planned;
-use crate::formats::invert;
 use crate::formats::sqoop::{Record, is_millis};
+use crate::formats::{invert, unappendable, unfilled};
 use crate::store::Stored;
 
 /// A column of a new file. Times may have 3, 6 or 9 digits.
@@ -68,14 +68,10 @@ pub fn follow(file: &Stored, load: &Load) -> Result<(Vec<Option<usize>>, Vec<Fie
                 && plain_from != Some(None)
         });
         let Some(logical) = column.ty.filter(|_| writable && !ty.is_nested() && *ty != DataType::Float16) else {
-            return Err(Error::new(format!(
-                "cannot append to `{shown}`: the engine does not write the type of `{name}`"
-            ))
-            .help("append to another path, or use `mode: replace`"));
+            return Err(unappendable(&shown, name));
         };
         if filled.is_none() && !column.nullable {
-            return Err(Error::new(format!("`{shown}` needs a value in `{name}`, and the job has no such column"))
-                .help("add the column with `from.query`, or map one to it with `to.rename`"));
+            return Err(unfilled(&shown, name));
         }
         // INT96 says nothing of a zone, and has room for nanoseconds.
         let logical = match filled.map(|at| in_source_file(&load.columns[at]).unwrap_or(load.columns[at].source.ty)) {

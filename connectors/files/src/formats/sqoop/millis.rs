@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use arrow_array::Int64Array;
-use engine_contract::value::calendar::DAY;
 use engine_contract::{Batch, Layout, Notes, Result, Type, Value};
 
 use crate::formats::Writer;
@@ -28,11 +27,7 @@ impl Millis {
 }
 
 fn micros(value: Value<'_>) -> Option<i64> {
-    match value {
-        Value::Date(days) => Some(i64::from(days).saturating_mul(DAY)),
-        Value::Time(micros) | Value::Timestamp(micros) | Value::Instant(micros) => Some(micros),
-        _ => None,
-    }
+    if let Value::Time(micros) = value { Some(micros) } else { value.micros() }
 }
 
 impl Writer for Millis {

@@ -104,7 +104,7 @@ impl Parser {
         let (marks, mut rows) = (&self.scanner.marks, Rows::new(&self.layout, &chunk.place, chunk.rows.len()));
         for row in chunk.rows() {
             if self.columns.len() > 1 && row.iter().all(|byte| b"\r\n".contains(byte)) {
-                rows.pass_over();
+                rows.skip();
                 continue;
             }
             split(&self.scanner, row, &mut fields);

@@ -3,17 +3,15 @@
 use std::io::Read;
 use std::sync::Arc;
 
-use engine_contract::batch::BATCH_BYTES;
 use engine_contract::file_options::Compression;
 use engine_contract::{Error, Result};
 use serde::{Deserialize, Serialize};
 
 use super::{Packing, at_line, unreadable};
 use crate::formats::Section;
+use crate::formats::records::CHUNK_BYTES;
 use crate::store::Stored;
 
-/// Parsed values take more room than their text.
-const CHUNK_BYTES: usize = BATCH_BYTES * 3 / 4;
 /// Without a limit, one unclosed quote would pull the rest of a file into memory.
 pub const LONGEST_ROW: usize = 128 << 20;
 
@@ -87,6 +85,16 @@ pub trait Rows {
     /// Gives `take` the rows of a section, or all rows.
     fn chunks(&self, section: Option<Section>, take: impl FnMut(Chunk) -> Result<()>) -> Result<()> {
         cut(self, section, CHUNK_BYTES, take)
+    }
+
+    /// It reads the whole file, and so also shows that a compressed one is whole.
+    fn last_chunk(&self) -> Result<Option<Chunk>> {
+        let mut last = None;
+        self.chunks(None, |chunk| {
+            last = Some(chunk);
+            Ok(())
+        })?;
+        Ok(last)
     }
 
     /// Sections of about `bytes` or less, each with its size. None for a file that must be read from its start.

@@ -7,6 +7,7 @@ use std::ops::Range;
 use engine_contract::{Batch, BatchBuilder, Error, Policy, Reject, Result};
 
 use super::{Body, Chunk, at_line, place};
+use crate::formats::records::tolerate;
 
 pub struct Faults<'a> {
     body: &'a Body,
@@ -61,12 +62,7 @@ impl<'a> Faults<'a> {
             self.first.get_or_insert(error);
             return Ok(());
         };
-        if !policy.set_aside {
-            return Err(error);
-        }
-        if policy.every_key {
-            return Err(error.detail("note", "it cannot be a reject, since `to.deletes` would take its key for gone"));
-        }
+        let error = tolerate(error, policy)?;
         let text = if policy.hidden.is_empty() { escaped(&self.chunk.bytes[row]) } else { "***".into() };
         let line = self.counted.1;
         let cells = [("file", self.body.file.path.display().to_string()), ("line", line.to_string()), ("text", text)];
