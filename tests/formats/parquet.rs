@@ -89,3 +89,15 @@ pq.write_table(pa.table({'new': ['x'], 'id': [2]}), 'in/b.parquet')",
     assert_eq!(lake.rows("path: ., schema: { new: string }"), "NULL\nx");
     lake.copy("path: ., schema: { di: int }", "path: t.csv").failed(&["`di`", "no file"]);
 }
+
+#[test]
+fn a_damaged_file_is_no_crash() {
+    let lake = Lake::new();
+    let row = |id: usize| {
+        let quarters = if id.is_multiple_of(5) { String::new() } else { format!("{:?}", id as f64 / 4.0) };
+        format!("{id},{},{quarters}\n", "ab".repeat(id % 4))
+    };
+    lake.write("in/t.csv", format!("id,s,d\n{}", String::from_iter((0..40).map(row))));
+    lake.copy("path: t.csv", "path: t.parquet, compression: none").expect(0);
+    lake.survives_damage(&lake.bytes("out/t.parquet"), 400, "t.parquet", "format: parquet");
+}

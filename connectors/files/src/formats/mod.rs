@@ -13,6 +13,7 @@ mod jsonl;
 pub mod mainframe;
 pub mod message;
 mod orc;
+mod panics;
 pub mod parquet;
 mod reading;
 mod records;

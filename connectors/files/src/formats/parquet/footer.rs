@@ -16,6 +16,7 @@ use parquet::schema::types::{ColumnDescriptor, SchemaDescriptor, Type as Node, T
 
 use crate::formats::arrow::{self, Leaf, Meaning};
 use crate::formats::columns::Described;
+use crate::formats::panics::{self, Fault};
 use crate::formats::records;
 use crate::formats::scalars::Clock;
 use crate::store::Stored;
@@ -35,10 +36,14 @@ pub fn damaged(file: &Stored, error: impl std::fmt::Display) -> Error {
     records::damaged(file, "Parquet", error)
 }
 
+pub fn guarded<T>(file: &Stored, decode: impl FnOnce() -> Result<T, Fault>) -> Result<T> {
+    panics::catch(decode).map_err(|error| damaged(file, error))
+}
+
 impl Footer {
     pub fn read(stored: &Stored) -> Result<Self> {
         let file = stored.open()?;
-        let read = || -> Result<Self, ParquetError> {
+        let read = || -> Result<Self, Fault> {
             let metadata = Arc::new(ParquetMetaDataReader::new().parse_and_finish(&file)?);
             let original = metadata.file_metadata().schema_descr_ptr();
             let mut hints = Vec::new();
@@ -61,7 +66,7 @@ impl Footer {
             };
             Ok(Self { metadata: reader.metadata().clone(), original, schema: reader.schema().clone(), leaves })
         };
-        let mut footer = read().map_err(|error| damaged(stored, error))?;
+        let mut footer = guarded(stored, read)?;
         footer.find_eras(stored)?;
         Ok(footer)
     }

@@ -13,7 +13,7 @@ use parquet::basic::Encoding;
 use parquet::file::metadata::{ColumnChunkMetaData, RowGroupMetaData};
 
 use super::Input;
-use super::footer::{Footer, damaged};
+use super::footer::{Footer, damaged, guarded};
 use crate::formats::arrow::Converter;
 use crate::formats::records::{CHUNK_ROWS, send_all};
 use crate::formats::{Outlet, Section};
@@ -60,8 +60,9 @@ fn decode(
             .with_row_groups(vec![index])
             .with_projection(mask.clone())
             .with_batch_size(batch_rows.clamp(1, CHUNK_ROWS));
-        for decoded in reader.build().map_err(|error| damaged(file, error))? {
-            for (batch, bytes) in cut(&decoded.map_err(|error| damaged(file, error))?) {
+        let mut batches = guarded(file, || Ok(reader.build()?))?;
+        while let Some(decoded) = guarded(file, || Ok(batches.next().transpose()?))? {
+            for (batch, bytes) in cut(&decoded) {
                 let (converter, first) = (converter.clone(), row);
                 row += batch.num_rows() as u64;
                 feed.submit(bytes, move || converter.convert(&batch, first))?;
