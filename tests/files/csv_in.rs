@@ -28,6 +28,7 @@ fn untidy_files_load_like_the_clean_one() {
         CLEAN.replace('\n', ",,\n"),
         CLEAN.replace('\n', "\n\n,,,\n"),
         format!("Orders of March\n{CLEAN}"),
+        format!(",Orders of March,,\n{CLEAN}"),
         format!("Orders, March 2024\n\n{CLEAN}"),
         format!("Orders,,,\nPrinted,2024-04-01,,\n,,,\n{CLEAN}"),
         "\"id\",\"name\",\"price\",\"day\"\n\"1\",\"Zoë\",\"1.50\",\"2024-03-04\"\n\"2\",\"a \"\"b\"\"\",\"1234.25\",\"\"\n".into(),

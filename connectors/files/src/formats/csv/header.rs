@@ -46,9 +46,9 @@ impl Row<'_> {
         bare.peek().is_some() && bare.all(|cell| cell.text.starts_with(' '))
     }
 
-    /// As a spreadsheet saves a title: a cell or two, padded with delimiters to the table's width.
+    /// As a spreadsheet saves a title: a cell or two in any column, padded with delimiters to the table's width.
     fn is_padded(&self) -> bool {
-        self.cells.last().is_some_and(|cell| cell.text.is_empty()) && !self.cells[0].text.is_empty()
+        self.cells.last().is_some_and(|cell| cell.text.is_empty())
     }
 }
 
