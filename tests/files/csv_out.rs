@@ -91,3 +91,14 @@ fn append_follows_the_existing_file() {
     }
     assert_eq!(lake.python("print(db.sql(\"select count(*) from 'out/t.csv.gz'\").fetchone()[0])"), "2");
 }
+
+#[test]
+fn a_first_value_is_not_taken_for_a_preamble() {
+    let lake = Lake::new();
+    for value in ["sep=", "\u{feff}x"] {
+        lake.write("in/t.csv", format!("a,b\n{value},\ny,z\n"));
+        lake.copy("path: t.csv", "path: t.csv, csv: { header: false }").expect(0);
+        lake.copy("path: ../out/t.csv, csv: { header: false }", "path: back.csv").expect(0);
+        assert_eq!(lake.read("out/back.csv").replace('"', ""), format!("column_1,column_2\n{value},\ny,z\n"));
+    }
+}

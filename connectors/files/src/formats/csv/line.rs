@@ -25,6 +25,11 @@ pub(super) fn refused(cells: &[Cells<'_>], layout: &Layout, row: usize, column: 
         .help(format!("change or remove `to.csv.{setting}`"))
 }
 
+/// At the start of a file, a reader would take it for a byte-order mark or for Excel's `sep=` line.
+pub(super) fn looks_like_preamble(text: &[u8]) -> bool {
+    text.starts_with("\u{feff}".as_bytes()) || text.starts_with(b"sep=")
+}
+
 impl Line {
     pub(super) fn new(settings: Settings, syntax: Syntax, order: Vec<Option<usize>>) -> Self {
         let mut line =
@@ -113,7 +118,9 @@ impl Line {
         }
         let written = &self.text[start..];
         // Alone on a line, PostgreSQL takes `\.` for the end of the data, and our reader takes spaces for a blank.
-        let fragile = written == b"\\." || (self.order.len() == 1 && written.trim_ascii().is_empty());
+        let fragile = written == b"\\."
+            || (self.order.len() == 1 && written.trim_ascii().is_empty())
+            || (start == 0 && looks_like_preamble(written));
         if written == self.settings.null_text.as_bytes() || self.is_special(start) {
             self.quote(start).ok_or("quote")?;
         } else if fragile || written.is_empty() {

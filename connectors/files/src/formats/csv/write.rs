@@ -7,7 +7,7 @@ use engine_contract::{Batch, Error, Field, Incoming, Layout, Load, Notes, Result
 use serde::{Deserialize, Serialize};
 
 use super::header::{self, DELIMITERS};
-use super::line::{Line, refused};
+use super::line::{Line, looks_like_preamble, refused};
 use super::numbers::Spelling;
 use super::records::Syntax;
 use super::{Input, Settings, survey};
@@ -115,7 +115,7 @@ impl CsvWriter {
                 if let Some(name) = names.get(at) {
                     let start = self.line.text.len();
                     self.line.text.extend_from_slice(name.as_bytes());
-                    let fragile = name.trim() != name || name.starts_with('\u{feff}') || name.starts_with("sep=");
+                    let fragile = name.trim() != name || looks_like_preamble(name.as_bytes());
                     if fragile || self.line.is_special(start) {
                         self.line.quote(start).ok_or_else(|| refused(name))?;
                     }
