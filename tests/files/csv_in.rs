@@ -86,6 +86,22 @@ fn inference_changes_no_value() {
 }
 
 #[test]
+fn dates_with_the_names_of_months_ask_for_their_format() {
+    let lake = Lake::new();
+    let text = "a,b\n04-Mar-2024,\"March 4, 2024\"\n5-MAR-2024,\"May 5, 2024\"\n";
+    assert_mentions(&warnings(&lake.load(text, "")), &["`a` holds dates", "`b` holds dates", "csv.date_format"]);
+    lake.load(text, "date_format: '%d-%b-%Y'").expect(0);
+    assert_eq!(lake.loaded(), "a date32[day], b string\n2024-03-04|March 4, 2024\n2024-03-05|May 5, 2024");
+}
+
+#[test]
+fn a_date_format_that_would_drop_the_zone_is_refused() {
+    let lake = Lake::new();
+    let outcome = lake.load("at\n03/04/2024 10:00 EST\n", "date_format: '%d/%m/%Y %H:%M %Z'");
+    assert_mentions(&outcome.expect(2).stderr, &["csv.date_format", "drop the zone"]);
+}
+
+#[test]
 fn groups_alone_make_no_number() {
     let lake = Lake::new();
     lake.load("phone,price\n601 234 567,1 234.5\n", "").expect(0);

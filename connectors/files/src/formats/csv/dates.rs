@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use chrono::format::{Item, Parsed, StrftimeItems, parse_and_remainder};
-use chrono::{DateTime, Datelike, NaiveDate};
+use chrono::{DateTime, Datelike, Month, NaiveDate};
 use engine_contract::Value;
 use engine_contract::value::parse;
 
@@ -70,7 +70,16 @@ fn days(date: NaiveDate) -> i32 {
     date.num_days_from_ce() - DateTime::UNIX_EPOCH.num_days_from_ce()
 }
 
-/// Begins like `03/04/2024` or `3.4.24`.
+/// Begins like `4-Mar-24` or `March 4, 2024`.
+fn names_month(text: &str) -> bool {
+    let mut words = text.split([' ', ',', '-', '.', '/']).filter(|word| !word.is_empty());
+    let [Some(first), Some(second), Some(third)] = [words.next(), words.next(), words.next()] else { return false };
+    let is_month = |word: &str| word.parse::<Month>().is_ok();
+    let is_number = |word: &str| word.len() <= 4 && word.bytes().all(|byte| byte.is_ascii_digit());
+    is_number(third) && ((is_number(first) && is_month(second)) || (is_month(first) && is_number(second)))
+}
+
+/// Begins like `03/04/2024`, `3.4.24` or `4-Mar-24`.
 pub fn looks_local(text: &str) -> bool {
     let date = text.trim_ascii().split(' ').next().unwrap_or_default();
     let lengths = |sign| {
@@ -79,5 +88,7 @@ pub fn looks_local(text: &str) -> bool {
         Some([parts.next()??, parts.next()??, parts.next()??]).filter(|_| parts.next().is_none())
     };
     let found = ['/', '.', '-'].into_iter().find_map(lengths);
-    matches!(found, Some([1 | 2, 1 | 2, 2 | 4])) || (matches!(found, Some([4, 1 | 2, 1 | 2])) && !date.contains('-'))
+    matches!(found, Some([1 | 2, 1 | 2, 2 | 4]))
+        || (matches!(found, Some([4, 1 | 2, 1 | 2])) && !date.contains('-'))
+        || names_month(text)
 }

@@ -78,7 +78,7 @@ pub async fn describe(files: Vec<(Stored, Codec)>, typed: bool, notes: &Notes) -
         if evidence.has_local_dates() && !typed && ty == Type::TEXT {
             notes.warn(format!(
                 "`{name}` holds dates, and is read as text because day and month are never guessed; \
-                 set `csv.date_format`, such as `%d/%m/%Y` or `%m/%d/%Y`"
+                 set `csv.date_format`, such as `%d/%m/%Y`, `%m/%d/%Y` or `%d-%b-%Y`"
             ));
         } else if let Some(place) = evidence.odd_one().filter(|_| !typed && ty == Type::TEXT) {
             notes.warn(format!(

@@ -68,6 +68,11 @@ impl Settings {
             Some(other) => return Err(invalid("decimal", other, "use `.` or `,`")),
         };
         let dates = options.date_format.as_deref().map(|format| {
+            // chrono passes over the name of a zone.
+            if format.contains("%Z") && !format.contains('z') {
+                let fix = "`%Z` would drop the zone: write the name itself, such as `UTC`, or `%z` for an offset";
+                return Err(invalid("date_format", format, fix));
+            }
             let fix = "give a year, a month and a day in strftime's codes, such as `%d/%m/%Y` or `%m/%d/%Y %H:%M`";
             DateFormat::new(format).ok_or_else(|| invalid("date_format", format, fix))
         });
