@@ -58,6 +58,11 @@ fn types_are_inferred_from_every_row() {
 }
 
 #[test]
+fn inference_keeps_the_sign_of_a_zero() {
+    assert_eq!(Lake::new().write("in/t.hive", "-0\n5\n").rows("path: t.hive"), "-0\n5");
+}
+
+#[test]
 fn files_with_no_escapes_keep_their_backslashes() {
     let lake = Lake::new();
     lake.write("out/t.hive", "1\x01C:\\new\n2\x01say \\ hi\n3\x01\\N");

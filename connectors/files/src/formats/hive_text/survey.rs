@@ -38,6 +38,7 @@ impl Evidence {
                 Self::Is(types::timed(types::iso_moment(text)).unwrap_or(Type::TEXT))
             }
             [b'0', b'0'..=b'9', ..] => Self::TEXT,
+            _ if text == "-0" => Self::TEXT,
             [b'0'..=b'9', ..] if unsigned.bytes().all(|byte| byte.is_ascii_digit()) => {
                 let beyond_int64 = text.parse::<i64>().is_err();
                 Self::Number(Extent { whole: length, digits: length, beyond_int64, ..Extent::default() }, false)
