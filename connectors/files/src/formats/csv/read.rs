@@ -283,9 +283,10 @@ impl Reading for Input {
         }
         if let Some(line) = all.first_skipped {
             notes.warn(format!(
-            "`{shown}`: skipped {} empty row(s), the first at line {line}; `csv.empty_rows: keep` loads them as NULLs",
-            all.skipped
-        ));
+                "`{shown}`: skipped {} empty row(s), the first at line {line}; \
+                 `csv.empty_rows: keep` loads them as NULLs",
+                all.skipped
+            ));
         }
         if let Some(line) = all.total {
             notes.warn(format!(
