@@ -28,6 +28,7 @@ fn untidy_files_load_like_the_clean_one() {
         CLEAN.replace('\n', ",,\n"),
         CLEAN.replace('\n', "\n\n,,,\n"),
         format!("Orders of March\n{CLEAN}"),
+        format!(",Orders of March,,\n{CLEAN}"),
         format!("Orders, March 2024\n\n{CLEAN}"),
         format!("Orders,,,\nPrinted,2024-04-01,,\n,,,\n{CLEAN}"),
         "\"id\",\"name\",\"price\",\"day\"\n\"1\",\"Zoë\",\"1.50\",\"2024-03-04\"\n\"2\",\"a \"\"b\"\"\",\"1234.25\",\"\"\n".into(),
@@ -82,6 +83,22 @@ fn inference_changes_no_value() {
          4|1|1|04/03/2024|\\N|10.100.100.100|False|2024-03-11 00:00:00|2024-01-01 00:00:00+00:00|0.1\n\
          NULL|NULL|NULL|NULL||NULL|NULL|NULL|NULL|NULL"
     );
+}
+
+#[test]
+fn dates_with_the_names_of_months_ask_for_their_format() {
+    let lake = Lake::new();
+    let text = "a,b\n04-Mar-2024,\"March 4, 2024\"\n5-MAR-2024,\"May 5, 2024\"\n";
+    assert_mentions(&warnings(&lake.load(text, "")), &["`a` holds dates", "`b` holds dates", "csv.date_format"]);
+    lake.load(text, "date_format: '%d-%b-%Y'").expect(0);
+    assert_eq!(lake.loaded(), "a date32[day], b string\n2024-03-04|March 4, 2024\n2024-03-05|May 5, 2024");
+}
+
+#[test]
+fn a_date_format_that_would_drop_the_zone_is_refused() {
+    let lake = Lake::new();
+    let outcome = lake.load("at\n03/04/2024 10:00 EST\n", "date_format: '%d/%m/%Y %H:%M %Z'");
+    assert_mentions(&outcome.expect(2).stderr, &["csv.date_format", "drop the zone"]);
 }
 
 #[test]

@@ -3,9 +3,8 @@
 use std::fmt::Write;
 
 use chrono::format::{Item, Parsed, StrftimeItems, parse_and_remainder};
-use chrono::{DateTime, Datelike, NaiveDate};
+use chrono::{DateTime, Datelike, Month, NaiveDate};
 use engine_contract::Value;
-use engine_contract::value::calendar::DAY;
 use engine_contract::value::parse;
 
 pub struct DateFormat {
@@ -53,7 +52,7 @@ impl DateFormat {
 
     /// Replaces `out` with the value in this format. `None` if that would not read back the same.
     pub fn write(&self, value: Value<'_>, out: &mut String, scratch: &mut String) -> Option<()> {
-        let micros = micros(value)?;
+        let micros = value.micros()?;
         out.clear();
         write!(out, "{}", DateTime::from_timestamp_micros(micros)?.format_with_items(self.items.iter())).ok()?;
         if !self.timed && !matches!(value, Value::Date(_)) {
@@ -63,7 +62,7 @@ impl DateFormat {
             *scratch = String::from_utf8(iso).ok()?;
             out.push_str(&scratch[scratch.find(' ')?..]);
         }
-        (self.read(out, scratch).and_then(self::micros) == Some(micros)).then_some(())
+        (self.read(out, scratch).and_then(Value::micros) == Some(micros)).then_some(())
     }
 }
 
@@ -71,15 +70,16 @@ fn days(date: NaiveDate) -> i32 {
     date.num_days_from_ce() - DateTime::UNIX_EPOCH.num_days_from_ce()
 }
 
-fn micros(value: Value<'_>) -> Option<i64> {
-    match value {
-        Value::Date(days) => i64::from(days).checked_mul(DAY),
-        Value::Timestamp(micros) | Value::Instant(micros) => Some(micros),
-        _ => None,
-    }
+/// Begins like `4-Mar-24` or `March 4, 2024`.
+fn names_month(text: &str) -> bool {
+    let mut words = text.split([' ', ',', '-', '.', '/']).filter(|word| !word.is_empty());
+    let [Some(first), Some(second), Some(third)] = [words.next(), words.next(), words.next()] else { return false };
+    let is_month = |word: &str| word.parse::<Month>().is_ok();
+    let is_number = |word: &str| word.len() <= 4 && word.bytes().all(|byte| byte.is_ascii_digit());
+    is_number(third) && ((is_number(first) && is_month(second)) || (is_month(first) && is_number(second)))
 }
 
-/// Begins like `03/04/2024` or `3.4.24`.
+/// Begins like `03/04/2024`, `3.4.24` or `4-Mar-24`.
 pub fn looks_local(text: &str) -> bool {
     let date = text.trim_ascii().split(' ').next().unwrap_or_default();
     let lengths = |sign| {
@@ -88,5 +88,7 @@ pub fn looks_local(text: &str) -> bool {
         Some([parts.next()??, parts.next()??, parts.next()??]).filter(|_| parts.next().is_none())
     };
     let found = ['/', '.', '-'].into_iter().find_map(lengths);
-    matches!(found, Some([1 | 2, 1 | 2, 2 | 4])) || (matches!(found, Some([4, 1 | 2, 1 | 2])) && !date.contains('-'))
+    matches!(found, Some([1 | 2, 1 | 2, 2 | 4]))
+        || (matches!(found, Some([4, 1 | 2, 1 | 2])) && !date.contains('-'))
+        || names_month(text)
 }

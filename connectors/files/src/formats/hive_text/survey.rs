@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use engine_contract::value::decimal::Digits;
-use engine_contract::{Column, Error, Notes, Result, Token, Type};
+use engine_contract::{Column, Error, Notes, Result, Type};
 
 use super::Table;
+use crate::formats::column;
 use crate::formats::columns::of_schema;
-use crate::formats::declared::spell;
 use crate::formats::hive_type::listed;
 use crate::formats::records::{Chunk, Records};
 use crate::formats::text::types::{self, Extent};
@@ -38,6 +38,7 @@ impl Evidence {
                 Self::Is(types::timed(types::iso_moment(text)).unwrap_or(Type::TEXT))
             }
             [b'0', b'0'..=b'9', ..] => Self::TEXT,
+            _ if text == "-0" => Self::TEXT,
             [b'0'..=b'9', ..] if unsigned.bytes().all(|byte| byte.is_ascii_digit()) => {
                 let beyond_int64 = text.parse::<i64>().is_err();
                 Self::Number(Extent { whole: length, digits: length, beyond_int64, ..Extent::default() }, false)
@@ -157,11 +158,6 @@ pub async fn tables(files: &[(impl Records, Codec)], typed: bool, notes: &Notes)
             evidence.iter_mut().zip(found).for_each(|(all, found)| all.merge(found));
         }
     }
-    let columns = names.iter().zip(evidence.into_iter().map(Evidence::ty)).map(|((name, _), ty)| Column {
-        name: name.clone(),
-        ty,
-        nullable: true,
-        native: crate::formats::native(spell(ty), Token::Null),
-    });
+    let columns = names.iter().zip(evidence).map(|((name, _), evidence)| column(name, evidence.ty()));
     Ok((columns.collect(), tables))
 }
