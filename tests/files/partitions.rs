@@ -1,5 +1,9 @@
 //! `column=value` folders, written and read, and the size of parts.
 
+use std::ffi::OsStr;
+use std::fs;
+use std::os::unix::ffi::OsStrExt;
+
 use super::{Lake, from_postgres};
 use crate::support::{Rows, assert_mentions, days_ago, spark};
 
@@ -102,6 +106,23 @@ fn partition_columns_keep_their_spelling_when_read() {
     lake.write("in/t/stray.csv", "id\n4\n")
         .copy("path: t", "path: t.parquet")
         .failed(&["stray.csv", "partition columns"]);
+}
+
+#[test]
+fn a_partition_whose_name_is_not_utf8_is_refused() {
+    let lake = Lake::new();
+    lake.write("in/t/k/a.csv", "id\n1\n");
+    let table = lake.0.path().join("in/t");
+    fs::rename(table.join("k"), table.join(OsStr::from_bytes(b"k=caf\xe9"))).unwrap();
+    lake.copy("path: t", "path: t.csv").failed(&["k=caf", "UTF-8"]);
+}
+
+#[test]
+fn two_spellings_of_one_partition_column_are_refused() {
+    let lake = Lake::new();
+    lake.write("in/t.csv", "id,k\n1,a\n");
+    lake.copy("path: t.csv", "path: t, format: csv, partition_by: [k, K]").failed(&["`k` twice"]);
+    assert_eq!(lake.list("out"), ["_engine"]);
 }
 
 #[test]

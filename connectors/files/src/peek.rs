@@ -1,6 +1,5 @@
 //! A look at a path before there is a job for it, for a front end that has to choose the job's settings.
 
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use engine_contract::file_options::{Format, SqoopOptions};
@@ -9,7 +8,7 @@ use engine_contract::{Column, Error, Incoming, Notes, Result, Secret};
 use crate::commit::Log;
 use crate::formats::sqoop::Record;
 use crate::pipeline::blocking;
-use crate::store::{Store, Stored, failed};
+use crate::store::Store;
 use crate::target::Lore;
 
 /// A path below a link's folder.
@@ -18,12 +17,6 @@ pub struct Peek {
     store: Store,
     root: PathBuf,
     path: String,
-}
-
-fn head(file: &Stored, most: u64) -> Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    file.open()?.take(most).read_to_end(&mut bytes).map_err(failed("read", &file.path))?;
-    Ok(bytes)
 }
 
 impl Peek {
@@ -49,7 +42,7 @@ impl Peek {
 
     /// The first bytes of a file. `None` if there is no such file.
     pub async fn read(&self, most: u64) -> Result<Option<Vec<u8>>> {
-        self.look(move |this, path| this.store.file(path)?.map(|file| head(&file, most)).transpose()).await
+        self.look(move |this, path| this.store.file(path)?.map(|file| file.head(most)).transpose()).await
     }
 
     /// What the first file with any content begins as. `None` if no file has any.
@@ -60,7 +53,7 @@ impl Peek {
                 return Err(Error::new(format!("no file matches `{}`", path.display())));
             }
             let Some(file) = files.iter().find(|file| file.bytes > 0) else { return Ok(None) };
-            Ok(Some(match head(file, 4)?.as_slice() {
+            Ok(Some(match file.head(4)?.as_slice() {
                 b"PAR1" => Format::Parquet,
                 b"Obj\x01" => Format::Avro,
                 b"SEQ\x06" => Format::Sequence,

@@ -45,8 +45,14 @@ impl<'a> Filter<'a> {
 
     fn apply(&self, batch: &Batch) -> Result<Batch> {
         let (cells, width) = (batch.cells(&self.read)?, self.wanted.fields.len());
-        let place = |name: &str| self.read.columns.iter().position(|column| column.name == name);
-        let passes = |row| self.condition.admits(&|name| Some(cells[place(name)?].get(row)));
+        let tested = self.condition.columns();
+        let tested = Vec::from_iter(
+            self.read.columns.iter().zip(&cells).filter(|(column, _)| tested.contains(&column.name.as_str())),
+        );
+        let passes = |row: usize| {
+            self.condition
+                .admits(&|name| tested.iter().find(|(column, _)| column.name == name).map(|(_, cells)| cells.get(row)))
+        };
         let kept = (0..batch.rows).map(|row| Ok(passes(row)? == Some(true))).collect::<Result<Vec<_>>>()?;
         if !self.converts {
             let kept = BooleanArray::from(kept);

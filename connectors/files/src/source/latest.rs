@@ -2,7 +2,7 @@
 //!
 //! Both reads take whole rows, so that they reject the same ones, and a row that is rejected displaces no other.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use arrow_array::BooleanArray;
 use async_trait::async_trait;
@@ -13,10 +13,7 @@ use engine_contract::{Batch, Layout, Notes, Result};
 use super::{FileSet, unbuilt};
 use crate::formats::Outlet;
 use crate::pipeline::blocking;
-
-fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
-    shared.lock().unwrap_or_else(PoisonError::into_inner)
-}
+use crate::store::net::locked;
 
 struct Keys {
     layout: Arc<Layout>,
@@ -35,7 +32,7 @@ impl Outlet for Keys {
         let by_row = self.by_row;
         self.rows += batch.rows as u64;
         blocking(move || {
-            let (cells, mut entries, mut key) = (batch.cells(&layout)?, lock(&entries), Vec::new());
+            let (cells, mut entries, mut key) = (batch.cells(&layout)?, locked(&entries), Vec::new());
             for row in 0..batch.rows {
                 let hash = digest(layout.key.iter().map(|at| &cells[*at]), row, &mut key);
                 let number = first + row as u64;
@@ -76,7 +73,7 @@ impl Outlet for Skip<'_> {
         let (displaced, first, end) = (self.displaced.clone(), self.rows, self.rows + batch.rows as u64);
         self.rows = end;
         let batch = blocking(move || {
-            let (mut displaced, mut kept) = (lock(&displaced), vec![true; batch.rows]);
+            let (mut displaced, mut kept) = (locked(&displaced), vec![true; batch.rows]);
             while let Some([row]) = displaced.take_if(|[row]| *row < end).map_err(no_scratch)? {
                 kept[(row - first) as usize] = false;
             }
@@ -100,7 +97,7 @@ pub async fn read(
         keys.files_left -= 1;
         member.read(None, layout, &mut keys, notes).await?;
     }
-    let entries = std::mem::take(&mut *lock(&keys.entries));
+    let entries = std::mem::take(&mut *locked(&keys.entries));
     let (displaced, count) = blocking(move || displaced(entries).map_err(no_scratch)).await?;
     if count > 0 {
         let later = if by_row { "that comes later" } else { "in a file whose name comes later" };

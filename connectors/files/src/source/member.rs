@@ -70,7 +70,7 @@ impl Member {
         }
         let (own, mut inputs) = formats::describe(codec.format, vec![(file, codec)], true, notes).await?;
         inputs.iter().find_map(|input| input.flaw()).filter(|_| own.is_empty()).map_or(Ok(()), Err)?;
-        let has = |name: &str| engine_contract::names::position(name, own.iter().map(|own| &*own.name)).is_some();
+        let has = |name: &str| super::place_of(name, &own).is_some();
         let lacking =
             columns.iter().filter(|column| !has(&column.name) && given.iter().all(|(name, _)| *name != column.name));
         given.extend(Vec::from_iter(lacking.map(|column| (column.name.clone(), None))));

@@ -16,7 +16,8 @@ use engine_contract::depot::{Lasting, Moment, Need, Shared};
 use engine_contract::file_options::{FileSpec, Format};
 use engine_contract::handoff::Sender;
 use engine_contract::{
-    Error, FILE_COLUMN, Inbox, Notes, Read, Reader, Result, Selection, Shape, Source, Splits, Type, Wanted,
+    Column, Error, FILE_COLUMN, Inbox, Notes, Read, Reader, Result, Selection, Shape, Source, Splits, Type, Wanted,
+    names,
 };
 
 use crate::condition::Condition;
@@ -29,6 +30,10 @@ pub use set::FileSet;
 
 pub fn unbuilt(error: arrow_schema::ArrowError) -> Error {
     Error::new(format!("cannot build a batch: {error}"))
+}
+
+pub fn place_of(name: &str, among: &[Column]) -> Option<usize> {
+    names::position(name, among.iter().map(|column| &*column.name))
 }
 
 pub struct FileSource {

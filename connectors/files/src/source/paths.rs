@@ -3,9 +3,10 @@
 use std::path::Path;
 
 use engine_contract::value::parse;
-use engine_contract::{Column, Error, Result, Type, names};
+use engine_contract::{Column, Error, Result, Type};
 
 use super::member::Given;
+use super::place_of;
 use crate::formats::{self, Input};
 use crate::partition;
 
@@ -26,12 +27,18 @@ fn infer<'a>(texts: impl Iterator<Item = &'a str> + Clone) -> Type {
 /// Adds them to `columns`, and gives their values for each file. A column that the files hold is read from those.
 pub fn partition_columns(root: &Path, inputs: &[Input], columns: &mut Vec<Column>) -> Result<Vec<Given>> {
     let of_file = |input: &Input| {
-        let folder = input.file().path.parent().and_then(|folder| folder.strip_prefix(root).ok());
-        let mut given = folder.map(partition::pairs).unwrap_or_default();
-        given.retain(|(name, _)| names::position(name, columns.iter().map(|column| &*column.name)).is_none());
-        given
+        let path = &input.file().path;
+        let folders = path.parent().and_then(|folder| folder.strip_prefix(root).ok()).unwrap_or(Path::new(""));
+        if folders.iter().any(|name| name.to_str().is_none() && name.as_encoded_bytes().contains(&b'=')) {
+            return Err(
+                Error::new(format!("{path:?} lies in a partition whose name is not UTF-8")).help("rename the folder")
+            );
+        }
+        let mut given = partition::pairs(folders);
+        given.retain(|(name, _)| place_of(name, columns).is_none());
+        Ok(given)
     };
-    let all: Vec<Given> = inputs.iter().map(of_file).collect();
+    let all = inputs.iter().map(of_file).collect::<Result<Vec<Given>>>()?;
     let Some(first) = all.first() else { return Ok(all) };
     let named = |given: &Given| Vec::from_iter(given.iter().map(|(name, _)| name.clone()));
     if let Some(other) = all.iter().position(|given| named(given) != named(first)) {

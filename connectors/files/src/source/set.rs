@@ -77,7 +77,7 @@ impl FileSet {
     ) -> Result<()> {
         let pieces = match split {
             Some(split) => Vec::deserialize(split)?,
-            None => self.matching(condition)?.into_iter().map(|member| Piece { member, section: None }).collect(),
+            None => (0..self.members.len()).map(|member| Piece { member, section: None }).collect(),
         };
         for Piece { member, section } in pieces {
             let member =

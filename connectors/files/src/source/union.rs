@@ -3,8 +3,9 @@
 use std::collections::BTreeSet;
 
 use engine_contract::file_options::Format;
-use engine_contract::{Column, Notes, Result, names};
+use engine_contract::{Column, Notes, Result};
 
+use super::place_of;
 use crate::formats::{self, Input, columns};
 use crate::pipeline::blocking;
 use crate::spec::Codec;
@@ -17,10 +18,6 @@ type Union = (Vec<Column>, Vec<(Input, Vec<String>)>);
 
 pub fn alike((columns, inputs): (Vec<Column>, Vec<Input>)) -> Union {
     (columns, inputs.into_iter().map(|input| (input, Vec::new())).collect())
-}
-
-fn place(name: &str, among: &[Column]) -> Option<usize> {
-    names::position(name, among.iter().map(|column| &*column.name))
 }
 
 pub async fn describe(format: Format, files: Files, typed: bool, notes: &Notes) -> Result<Union> {
@@ -48,13 +45,13 @@ pub async fn describe(format: Format, files: Files, typed: bool, notes: &Notes) 
     for (_, files) in groups {
         let (own, inputs) = formats::describe(format, files, typed, notes).await?;
         // Such a file is of another table, or has lost its header.
-        if !all.is_empty() && own.iter().all(|column| place(&column.name, &all).is_none()) {
+        if !all.is_empty() && own.iter().all(|column| place_of(&column.name, &all).is_none()) {
             return Err(error);
         }
         let known = all.len();
         for column in &own {
-            match place(&column.name, &all[..known])
-                .filter(|at| place(&all[*at].name, &own) == place(&column.name, &own))
+            match place_of(&column.name, &all[..known])
+                .filter(|at| place_of(&all[*at].name, &own) == place_of(&column.name, &own))
             {
                 Some(at) => all[at] = columns::holding_both(&all[at], column)?,
                 None => all.push(column.clone()),
@@ -65,7 +62,7 @@ pub async fn describe(format: Format, files: Files, typed: bool, notes: &Notes) 
     let mut members = Vec::new();
     for (own, inputs) in described {
         let mut lacking = Vec::new();
-        for column in all.iter_mut().filter(|column| place(&column.name, &own).is_none()) {
+        for column in all.iter_mut().filter(|column| place_of(&column.name, &own).is_none()) {
             column.nullable = true;
             lacking.push(column.name.clone());
         }

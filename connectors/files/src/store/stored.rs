@@ -89,6 +89,13 @@ impl Stored {
         Ok(Opened { content: content.into(), at: 0, bytes: self.bytes })
     }
 
+    /// Its first bytes.
+    pub fn head(&self, most: u64) -> Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        self.open()?.take(most).read_to_end(&mut bytes).map_err(failed("read", &self.path))?;
+        Ok(bytes)
+    }
+
     /// It also changes under `cp -p`, which keeps all else of a file that it overwrites; but so it does with a link or a
     /// rename, which is why it is no part of [`Self::version`].
     pub fn strict_version(&self) -> String {

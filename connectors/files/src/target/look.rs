@@ -9,7 +9,7 @@ use engine_contract::{
 };
 
 use super::lore::Lore;
-use super::place::{Held, Place};
+use super::place::{Held, Place, first_with_content};
 use super::scheme::{self, Before, Catalogued, Scheme};
 use crate::commit::{Log, State};
 use crate::pipeline::blocking;
@@ -45,7 +45,7 @@ impl Look {
             Ok((files, shown, exists))
         })
         .await?;
-        let (first, address) = (files.iter().find(|held| held.file.bytes > 0), place.path.display().to_string());
+        let (first, address) = (first_with_content(&files), place.path.display().to_string());
         let is_intact = intact.unwrap_or(shown);
         let lost_mark = !is_intact && state.marks.contains_key(&claim.state_id) && first.is_some();
         if lost_mark {

@@ -5,6 +5,7 @@ mod look;
 mod lore;
 mod merge;
 mod numbered;
+mod parts;
 mod place;
 mod prepare;
 mod rejects;

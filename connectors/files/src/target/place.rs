@@ -1,7 +1,6 @@
 //! What a destination holds now, and whether that is what a mark vouches for.
 
 use std::collections::BTreeSet;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -11,7 +10,7 @@ use super::numbered::number_in;
 use crate::partition;
 use crate::pipeline::blocking;
 use crate::spec::{Codec, Extension, Writing, traits};
-use crate::store::{Store, Stored, failed};
+use crate::store::{Store, Stored};
 
 pub struct Place {
     pub store: Store,
@@ -37,6 +36,11 @@ pub struct Held {
     pub file: Stored,
     /// Its path in the folder.
     pub name: String,
+}
+
+/// The file whose columns stand for those of all.
+pub fn first_with_content(files: &[Held]) -> Option<&Held> {
+    files.iter().find(|held| held.file.bytes > 0)
 }
 
 impl Place {
@@ -140,9 +144,7 @@ pub fn witness(head: &[u8]) -> String {
 }
 
 pub fn beginning(file: &Stored, most: usize) -> Result<String> {
-    let mut head = Vec::new();
-    file.open()?.take(most as u64).read_to_end(&mut head).map_err(failed("read", &file.path))?;
-    Ok(witness(&head))
+    file.head(most as u64).map(|head| witness(&head))
 }
 
 /// Hadoop's readers pass over it from above, yet take no location whose own name is hidden.

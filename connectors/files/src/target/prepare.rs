@@ -7,7 +7,7 @@ use engine_contract::{Load, Prepared, Result};
 
 use super::merge::Merge;
 use super::numbered::Numbered;
-use super::place::generation;
+use super::place::{first_with_content, generation};
 use super::scheme::{Before, Scheme};
 use super::stream::Staging;
 use super::swap::Swap;
@@ -70,7 +70,7 @@ impl FileTarget {
             witness: continued.unwrap_or(witness),
             former: self.former.clone(),
             replaces_all: load.replaces_all(),
-            existing: self.files.iter().find(|held| held.file.bytes > 0).map(|held| held.file.clone()),
+            existing: first_with_content(&self.files).map(|held| held.file.clone()),
             partitions: scheme.partition.iter().filter_map(|at| Some(prepared.fields[*at].clone()?.name)).collect(),
         };
         let ending = format!("{}{}", swap.witness, self.place.codec.extension());

@@ -5,8 +5,9 @@ use engine_contract::{Column, Error, Field, Incoming, Layout, Load, Mode, Notes,
 use serde::{Deserialize, Serialize};
 
 use super::lore::Lore;
-use super::place::{Held, Place, is_own_part};
+use super::place::{Held, Place, first_with_content, is_own_part};
 use crate::formats::{self, Blueprint, declared, spell};
+use crate::source::place_of;
 use crate::spec::Codec;
 use crate::store::Stored;
 
@@ -69,14 +70,21 @@ pub struct Catalogued<'a> {
 }
 
 fn partition_columns(place: &Place, columns: &[Incoming]) -> Result<Vec<usize>> {
-    let each = place.partition_by.iter().map(|name| {
-        position(name, columns).ok_or_else(|| {
+    let mut partition = Vec::new();
+    for name in &place.partition_by {
+        let at = position(name, columns).ok_or_else(|| {
             let others = names::suggest(name, columns.iter().map(|column| &*column.name));
             Error::new(format!("the target is partitioned by `{name}`, and the job has no such column"))
                 .help(format!("add it with `to.add_columns`, or check `to.partition_by`: {others}"))
-        })
-    });
-    each.collect()
+        })?;
+        // Two spellings of a name pass the manifest's check.
+        if partition.contains(&at) {
+            return Err(Error::new(format!("`to.partition_by` names `{}` twice", columns[at].name))
+                .help(format!("remove `{name}`")));
+        }
+        partition.push(at);
+    }
+    Ok(partition)
 }
 
 fn own_type(column: &Column) -> Type {
@@ -85,10 +93,30 @@ fn own_type(column: &Column) -> Type {
 
 /// Whether files with these columns lack one of the load's, or have one too narrow.
 fn outgrows(load: &Load, partition: &[usize], held: &[Column]) -> bool {
-    load.columns.iter().enumerate().filter(|(at, _)| !partition.contains(at)).any(|(_, column)| {
-        let own = names::position(&column.name, held.iter().map(|own| &*own.name));
-        own.is_none_or(|at| column.widens(own_type(&held[at])).is_some())
-    })
+    load.columns
+        .iter()
+        .enumerate()
+        .filter(|(at, _)| !partition.contains(at))
+        .any(|(_, column)| place_of(&column.name, held).is_none_or(|at| column.widens(own_type(&held[at])).is_some()))
+}
+
+/// The destination's columns, where the load has to follow them, and [`Scheme::grows`].
+async fn held_columns(
+    place: &Place,
+    load: &Load,
+    before: Before<'_>,
+    partition: &[usize],
+    meets: bool,
+) -> Result<(Vec<Column>, bool)> {
+    if let Some(table) = before.table {
+        let held = table.fields.iter().map(|field| formats::column(&field.name, field.ty)).collect();
+        return Ok((held, table.widens && !before.files.is_empty()));
+    }
+    let Some(first) = first_with_content(before.files) else { return Ok((Vec::new(), false)) };
+    let is_described = (meets || place.can_grow()) && !place.codec.is_nameless();
+    let held = if is_described { columns_of(place, first).await? } else { Vec::new() };
+    let grows = place.can_grow() && outgrows(load, partition, &held);
+    Ok((if meets || grows { held } else { Vec::new() }, grows))
 }
 
 /// The positions of the columns that files hold: first those that they have, in their order.
@@ -131,12 +159,33 @@ fn follow_catalog(field: &mut Field, own: &Field) {
     field.limits.no_infinity |= own.limits.no_infinity;
 }
 
+/// A field for each column of a whole batch. `written` has those of the `data` columns.
+fn whole_fields(
+    load: &Load,
+    columns: &[Incoming],
+    data: &[usize],
+    written: &[Field],
+    table: Option<Catalogued<'_>>,
+) -> Result<Vec<Field>> {
+    let mut fields = Vec::new();
+    for (at, column) in columns.iter().enumerate() {
+        let mut field = match data.iter().position(|own| *own == at) {
+            Some(place) => written[place].clone(),
+            None => partition_field(column)?,
+        };
+        if let Some(own) = table.and_then(|table| table.fields.iter().find(|own| own.name == column.name)) {
+            follow_catalog(&mut field, own);
+        }
+        field.nullable &= !(load.key.contains(&at) && load.mode.is_keyed());
+        fields.push(field);
+    }
+    Ok(fields)
+}
+
 impl Scheme {
     pub async fn new(place: &Place, load: &Load, before: Before<'_>) -> Result<(Self, Prepared)> {
         load.refuse_collisions(str::to_owned)?;
-        let (files, table) =
-            (if load.replaces_all() { &[] } else { before.files }, before.table.map(|table| table.fields));
-        let mut existing = files.iter().find(|held| held.file.bytes > 0 && table.is_none());
+        let (files, table) = (if load.replaces_all() { &[] } else { before.files }, before.table);
         let has_twins = place.folder && !load.key.is_empty() && !load.key_is_unique;
         let meets = load.mode == Mode::Update || (load.mode != Mode::Append && !files.is_empty());
         let (mut columns, partition) = (load.columns.clone(), partition_columns(place, &load.columns)?);
@@ -144,19 +193,8 @@ impl Scheme {
             before.lore.follow_folders(files, &mut columns, &partition)?;
         }
 
-        let (is_nameless, can_grow) = (table.is_none() && place.codec.is_nameless(), place.can_grow());
-        let mut held = match (table, existing) {
-            (Some(table), _) => table.iter().map(|field| formats::column(&field.name, field.ty)).collect(),
-            (None, Some(first)) if (meets || can_grow) && !is_nameless => columns_of(place, first).await?,
-            _ => Vec::new(),
-        };
-        let grows = match before.table {
-            Some(table) => table.widens && !files.is_empty(),
-            None => can_grow && existing.is_some() && outgrows(load, &partition, &held),
-        };
-        if !(meets || grows || table.is_some()) {
-            held.clear();
-        }
+        let is_nameless = table.is_none() && place.codec.is_nameless();
+        let (held, grows) = held_columns(place, load, Before { files, ..before }, &partition, meets).await?;
         load.place_columns(&Vec::from_iter(held.iter().map(|column| &*column.name)))?;
         let lacking = held.iter().filter(|column| position(&column.name, &load.columns).is_none());
         columns.extend(lacking.cloned().map(Incoming::new));
@@ -164,6 +202,7 @@ impl Scheme {
         if is_nameless && !files.is_empty() {
             before.lore.follow_order(&columns, &mut data)?;
         }
+        let mut existing = first_with_content(files);
         if grows || table.is_some() {
             existing = None;
             follow_held(&mut columns, &held, table.is_none());
@@ -173,18 +212,7 @@ impl Scheme {
         let codec = codec_beside(place, files).await?;
         let existing = existing.map(|held| with_codec(place, held));
         let (blueprint, written) = Blueprint::new(&codec, &in_files, existing).await?;
-        let mut fields = Vec::new();
-        for (at, column) in columns.iter().enumerate() {
-            let mut field = match data.iter().position(|own| *own == at) {
-                Some(place) => written[place].clone(),
-                None => partition_field(column)?,
-            };
-            if let Some(own) = table.into_iter().flatten().find(|own| own.name == column.name) {
-                follow_catalog(&mut field, own);
-            }
-            field.nullable &= !(load.key.contains(&at) && load.mode.is_keyed());
-            fields.push(field);
-        }
+        let mut fields = whole_fields(load, &columns, &data, &written, table)?;
         let lore = Lore {
             partitions: partition.iter().filter(|_| table.is_none()).map(|at| fields[*at].ty).collect(),
             names: in_files.columns.into_iter().filter(|_| is_nameless).map(|column| column.name).collect(),

@@ -16,7 +16,7 @@ use super::{Desk, cut_short};
 use crate::formats::Outlet;
 use crate::pipeline::blocking;
 use crate::source::unbuilt;
-use crate::target::loader::{Parts, padded};
+use crate::target::parts::{Parts, padded};
 use crate::target::place::Held;
 use crate::target::shelf::Shelf;
 use crate::target::stream::{Staging, Written};

@@ -6,16 +6,14 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use engine_contract::batch::digest;
 use engine_contract::sorter::no_scratch;
-use engine_contract::{
-    Batch, Cells, Compare, Error, Layout, Load, Mode, Notes, Policy, Region, Result, Type, Value, names,
-};
+use engine_contract::{Batch, Cells, Compare, Error, Layout, Load, Mode, Notes, Policy, Region, Result, Type, Value};
 
 use super::entry::{Entry, NEVER, Side, Verdict, compared, tombstone};
 use super::{Desk, Fate, Merge, cut_short};
 use crate::condition::stands;
 use crate::formats::{self, Outlet, spell};
 use crate::partition;
-use crate::source::{Given, Member, respelled};
+use crate::source::{Given, Member, place_of, respelled};
 use crate::spec::traits;
 use crate::target::place::{Held, Place};
 use crate::target::scheme::Scheme;
@@ -69,9 +67,8 @@ impl Old {
         }
         codec.read_back(self.data.iter().map(|at| (columns[*at].name.clone(), spell(columns[*at].ty))).collect());
         let described = Member::under(columns, (held.file.clone(), codec), given, notes).await?;
-        let is_known = |name: &String| names::position(name, columns.iter().map(|column| &*column.name)).is_some();
         // A table no longer shows a column that it has lost.
-        let is_foreign = |name: &String| !is_known(name) && place.registered.is_none();
+        let is_foreign = |name: &String| place_of(name, columns).is_none() && place.registered.is_none();
         Ok(described.map(|(member, own)| (member, own.into_iter().map(|column| column.name).find(is_foreign))))
     }
 }
