@@ -1,9 +1,11 @@
 //! Hive as a target.
 
+use std::process::Command;
+
 use engine_contract::fault::Point;
 
 use super::Both;
-use crate::support::{Hive, Kind, Project, assert_mentions, days_ago};
+use crate::support::{Hive, Kind, Project, assert_mentions, days_ago, output};
 
 #[test]
 fn mysql_to_hive_and_back_on_hdfs_changes_no_text() {
@@ -62,6 +64,15 @@ fn a_new_table_keeps_each_value_in_a_type_that_hive_has() {
         both.write(&query, "table: t, mode: append").failed(&["cannot store", &format!("`{column}`")]);
     }
     assert_eq!(both.hive.sql("select count(*) from t"), "1");
+}
+
+#[test]
+fn a_new_table_belongs_to_the_account_that_runs_the_engine() {
+    let both = Both::postgres("create table t (id int)");
+    let project = both.between(&both.db.url(), &both.hive.url()).job("table: t", "table: t, mode: replace");
+    project.start_apply(&[("HADOOP_USER_NAME", ""), ("USER", "another")]).wait().succeeded();
+    let owner = format!("Owner|{}|", output(Command::new("id").arg("-un")));
+    assert_mentions(&both.hive.sql("describe extended t"), &[&owner]);
 }
 
 #[test]

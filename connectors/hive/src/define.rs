@@ -6,6 +6,7 @@ use engine_sql::{joined, quoted};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use crate::metastore::account;
 use crate::table::{Columns, Name, TEXT_SERDE, Table};
 use crate::wire::{Properties, Struct, Wire};
 
@@ -68,7 +69,7 @@ impl Definition {
             (9, Wire::structs([])),
             (10, (&Properties::new()).into()),
         ]);
-        let owner = ["HADOOP_USER_NAME", "USER"].into_iter().find_map(|name| std::env::var(name).ok());
+        let owner = account();
         Table(Struct::from([
             (1, name.table.as_str().into()),
             (2, name.database.as_str().into()),

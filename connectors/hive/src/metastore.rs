@@ -38,10 +38,14 @@ fn exchange(stream: &TcpStream, method: &str, arguments: &Struct) -> thrift::Res
     }
 }
 
+/// Who owns the tables and folders that the engine has the metastore make.
+pub fn account() -> Option<String> {
+    std::env::var("HADOOP_USER_NAME").ok().filter(|name| !name.is_empty()).or_else(|| whoami::username().ok())
+}
+
 /// Has the metastore make folders as the account that will move files into them, as Hive's own client does.
 fn introduce(stream: TcpStream) -> thrift::Result<TcpStream> {
-    let named = std::env::var("HADOOP_USER_NAME").ok().filter(|name| !name.is_empty());
-    let Some(user) = named.or_else(|| whoami::username().ok()) else { return Ok(stream) };
+    let Some(user) = account() else { return Ok(stream) };
     match exchange(&stream, "set_ugi", &Struct([(1, user.as_str().into()), (2, Wire::texts([]))].into())) {
         Ok(_) | Err(thrift::Error::Application(_)) => Ok(stream),
         Err(error) => Err(error),
