@@ -74,6 +74,7 @@ fn where_means_what_it_means_to_spark() {
         r"note like 'n\_1%' or `DT` <> '2024-01-01' and 3 > id",
         "not note != 'n_3' or note is null",
         "id in (1, null) or 1 = 0",
+        r"note in ('n\u005f1', '\156_2', 'n_\063')",
     ];
     let code = format!(
         "print(json.dumps([[[str(r.id)] for r in spark.table('t').where(f).collect()] for f in {}]))",

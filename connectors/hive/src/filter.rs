@@ -1,5 +1,8 @@
 //! Reads `from.where`. No server runs it, so it is the part of Hive's SQL that compares columns with values.
 
+use std::iter::Peekable;
+use std::str::Chars;
+
 use engine_contract::value::parse;
 use engine_contract::{Column, Compare, Error, Literal, Result, Selection, Value, names};
 use engine_files::table::{Condition, Test, stands};
@@ -44,7 +47,29 @@ fn unreadable(problem: String) -> Error {
     )
 }
 
-fn tokens(text: &str) -> Vec<Token> {
+/// Takes the next letters only if they are so many digits.
+fn digits(letters: &mut Peekable<Chars<'_>>, count: usize, radix: u32) -> Option<u32> {
+    let mut ahead = letters.clone();
+    let number = (0..count).try_fold(0, |number: u32, _| Some(number * radix + ahead.next()?.to_digit(radix)?))?;
+    *letters = ahead;
+    Some(number)
+}
+
+/// What Hive reads where `first` follows a backslash.
+fn unescaped(first: char, letters: &mut Peekable<Chars<'_>>) -> Result<char> {
+    let code = match first {
+        'u' => digits(letters, 4, 16),
+        '0' => digits(letters, 2, 8),
+        '1' => digits(letters, 2, 8).map(|low| 0o100 + low),
+        _ => None,
+    };
+    match code {
+        Some(code) => char::from_u32(code).ok_or_else(|| unreadable(format!("`\\u{code:04X}` is half a character"))),
+        None => Ok("0bnrtZ".find(first).map_or(first, |at| ['\0', '\x08', '\n', '\r', '\t', '\x1a'][at])),
+    }
+}
+
+fn tokens(text: &str) -> Result<Vec<Token>> {
     let (mut letters, mut tokens) = (text.chars().peekable(), Vec::new());
     while let Some(first) = letters.next() {
         let mut word = String::new();
@@ -54,7 +79,7 @@ fn tokens(text: &str) -> Vec<Token> {
             {
                 match (letter == '\\' && first != '`').then(|| letters.next()).flatten() {
                     Some(wild @ ('%' | '_')) => word.extend(['\\', wild]),
-                    Some(escaped) => word.push("nrt0".find(escaped).map_or(escaped, |at| ['\n', '\r', '\t', '\0'][at])),
+                    Some(escaped) => word.push(unescaped(escaped, &mut letters)?),
                     None => word.push(letter),
                 }
             }
@@ -74,7 +99,7 @@ fn tokens(text: &str) -> Vec<Token> {
             tokens.push(if is_number { Token::Value(Literal::Number(word)) } else { Token::Word(word.to_lowercase()) });
         }
     }
-    tokens
+    Ok(tokens)
 }
 
 enum Operand {
@@ -249,7 +274,7 @@ fn column(name: &str, columns: &[Column]) -> Result<String> {
 pub fn condition(selection: &Selection, columns: &[Column]) -> Result<Condition> {
     let mut all = vec![Condition::of_bounds(&selection.bounds)];
     if let Some(filter) = &selection.filter {
-        let tokens = tokens(&engine_sql::render(&HiveDialect, filter)?);
+        let tokens = tokens(&engine_sql::render(&HiveDialect, filter)?)?;
         let mut parser = Parser { rest: &tokens, columns, depth: 0 };
         all.push(parser.condition()?);
         if !parser.rest.is_empty() {
