@@ -314,7 +314,12 @@ fn what_cannot_be_written_is_refused() {
         both.write("table: t", &format!("table: {to}, mode: replace")).failed(&[cause]);
     }
     assert_eq!(both.hive.rows("t", &["id"]), None);
-    for (to, cause) in [("'a b'", "name `a b`"), ("t, format: csv", "hive_text"), ("t, path: x", "to.path")] {
+    for (to, cause) in [
+        ("'a b'", "name `a b`"),
+        ("t, format: csv", "hive_text"),
+        ("t, path: x", "to.path"),
+        (r"t, format: hive_text, sqoop: { fields_terminated_by: '\' }", "backslash"),
+    ] {
         assert_mentions(&both.write("table: t", &format!("table: {to}, mode: replace")).expect(2).stdout, &[cause]);
     }
 }

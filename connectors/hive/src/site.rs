@@ -31,7 +31,11 @@ fn delimiter(storage: &Storage) -> Result<Option<char>> {
         return Err(Error::new("`to.sqoop` has a setting that this Hive table cannot take")
             .help("keep `hive_delims_replacement` and `by_position`, and with `to.format: hive_text` also `fields_terminated_by`"));
     }
-    known.fields_terminated_by.map(|given| character("sqoop.fields_terminated_by", &given).map(char::from)).transpose()
+    match known.fields_terminated_by.map(|given| character("sqoop.fields_terminated_by", &given)).transpose()? {
+        Some(b'\\') => Err(Error::new("a backslash cannot part the fields of a Hive table, since it is the escape")
+            .help("set `to.sqoop.fields_terminated_by` to another character")),
+        byte => Ok(byte.map(char::from)),
+    }
 }
 
 /// With no I/O.
