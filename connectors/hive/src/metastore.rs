@@ -26,6 +26,21 @@ pub struct Metastore {
     idle: Idle<TcpStream>,
 }
 
+/// Tries each of the host's addresses.
+fn open(host: &str) -> std::io::Result<TcpStream> {
+    let mut last = Err(std::io::ErrorKind::AddrNotAvailable.into());
+    for address in host.to_socket_addrs()? {
+        last = TcpStream::connect_timeout(&address, CONNECT_TIMEOUT);
+        if last.is_ok() {
+            break;
+        }
+    }
+    let stream = last?;
+    stream.set_read_timeout(Some(REPLY_TIMEOUT))?;
+    stream.set_write_timeout(Some(REPLY_TIMEOUT))?;
+    stream.set_nodelay(true).map(|()| stream)
+}
+
 fn exchange(stream: &TcpStream, method: &str, arguments: &Struct) -> thrift::Result<Struct> {
     let mut out = TBinaryOutputProtocol::new(BufWriter::new(stream), true);
     out.write_message_begin(&TMessageIdentifier::new(method, TMessageType::Call, 1))?;
@@ -74,22 +89,7 @@ impl Metastore {
     fn connect(&self) -> Result<TcpStream> {
         let mut causes = Vec::new();
         for host in &self.hosts {
-            let open = || {
-                let tries =
-                    host.to_socket_addrs()?.map(|address| TcpStream::connect_timeout(&address, CONNECT_TIMEOUT));
-                let mut last = Err(std::io::ErrorKind::AddrNotAvailable.into());
-                for stream in tries {
-                    last = stream;
-                    if last.is_ok() {
-                        break;
-                    }
-                }
-                let stream: TcpStream = last?;
-                stream.set_read_timeout(Some(REPLY_TIMEOUT))?;
-                stream.set_write_timeout(Some(REPLY_TIMEOUT))?;
-                stream.set_nodelay(true).map(|()| stream)
-            };
-            match open() {
+            match open(host) {
                 Ok(stream) => return Ok(stream),
                 Err(error) => causes.push(format!("{host}: {error}")),
             }

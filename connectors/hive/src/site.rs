@@ -1,11 +1,12 @@
 //! Where a target table's files lie or will lie, and which columns it has after a load.
 
 use std::collections::BTreeSet;
+use std::path::Path;
 use std::sync::Arc;
 
 use engine_contract::file_options::{Format, SqoopOptions, Storage};
 use engine_contract::{Error, Field, Found, Load, Outline, Result, names};
-use engine_files::table::{Catalogued, Place, Store, Touched, blocking, character, split_generation, unique};
+use engine_files::table::{Catalogued, Codec, Place, Store, Touched, blocking, character, split_generation, unique};
 
 use crate::define::{Definition, alter_ddl};
 use crate::metastore::Metastore;
@@ -80,6 +81,31 @@ fn check_writable(name: &Name, table: &Table, format: Format, storage: &Storage)
     Err(Error::new(format!("`{name}` {problem}")).help(fix))
 }
 
+/// The names of all the partitions, if each is stored as the table is.
+async fn writable_partitions(
+    metastore: &Arc<Metastore>,
+    name: &Name,
+    table: &Table,
+    root: &Path,
+    codec: &Codec,
+) -> Result<BTreeSet<String>> {
+    let names = metastore.partition_names(name).await?;
+    let usual = BTreeSet::from_iter(names.iter().map(|name| root.join(name)));
+    for partition in metastore.partitions(name, &names).await? {
+        let storage = partition.inner(6);
+        let (own, location) = (table.codec(&storage, None)?, storage.text(2));
+        if !usual.contains(&locate(&location)?.1) || (own.format, &own.text) != (codec.format, &codec.text) {
+            let fix = format!(
+                "the engine writes `{name}` only if each partition is stored as the table is, in its usual folder"
+            );
+            return Err(
+                Error::new(format!("the partition at `{location}` has a location or a format of its own")).help(fix)
+            );
+        }
+    }
+    Ok(names.into_iter().collect())
+}
+
 impl Site {
     /// With `whole`, it also checks each partition.
     pub async fn find(metastore: &Arc<Metastore>, name: Name, storage: &Storage, whole: bool) -> Result<Self> {
@@ -106,19 +132,7 @@ impl Site {
             partition_by = model.partition_columns().into_iter().map(|(name, _)| name).collect();
         }
         if table.is_some() && !partition_by.is_empty() && whole {
-            let names = metastore.partition_names(&name).await?;
-            let usual = BTreeSet::from_iter(names.iter().map(|name| root.join(name)));
-            for partition in metastore.partitions(&name, &names).await? {
-                let storage = partition.inner(6);
-                let own = model.codec(&storage, None)?;
-                if !usual.contains(&locate(&storage.text(2))?.1)
-                    || (own.format, &own.text) != (codec.format, &codec.text)
-                {
-                    return Err(Error::new(format!("the partition at `{}` has a location or a format of its own", storage.text(2)))
-                        .help(format!("the engine writes `{name}` only if each partition is stored as the table is, in its usual folder")));
-                }
-            }
-            registered = names.into_iter().collect();
+            registered = writable_partitions(metastore, &name, &model, &root, &codec).await?;
         }
         // A local disk exchanges folders, and no call moves partitions on condition that no later run has.
         let relocates =
