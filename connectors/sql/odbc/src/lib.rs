@@ -26,7 +26,7 @@ use engine_contract::{
 use tokio::sync::watch;
 
 use crate::address::Address;
-use crate::dialect::Speech;
+use crate::dialect::{Dialect, Speech};
 use crate::driver::Width;
 use crate::session::Session;
 
@@ -71,6 +71,12 @@ struct Place {
     /// Each connection's thread holds a receiver.
     alive: watch::Sender<()>,
     turns: target::Turns,
+}
+
+impl Place {
+    fn dialect(&self) -> Option<&'static Dialect> {
+        self.spoken.get().map(|(speech, _)| speech.dialect)
+    }
 }
 
 struct OdbcLink(Arc<Place>);

@@ -9,7 +9,7 @@ use engine_contract::{
 };
 use engine_sql::{Dialect as _, WRITERS_GRACE, joined, select};
 
-use super::extract::Columns;
+use super::columns::Columns;
 use super::{cell, describe};
 use crate::db::{Db, Row, number, text};
 use crate::dialect::{self, fill};

@@ -1,6 +1,7 @@
 //! Reads tables, views and queries, within one transaction for each reader.
 
 mod cell;
+mod columns;
 mod describe;
 mod extract;
 mod marks;
@@ -16,7 +17,6 @@ use engine_contract::{
 };
 use engine_sql::postgres::{ATTEMPTS, always_overtaken};
 use engine_sql::select;
-use tokio::sync::mpsc;
 
 use crate::Place;
 use crate::db::Db;
@@ -104,17 +104,11 @@ impl OdbcSource {
 #[async_trait]
 impl Reader for OdbcSource {
     async fn extract(&mut self, read: &Read, out: &mut Sender) -> Result<()> {
-        let ((sender, mut batches), own, notes) = (mpsc::channel(1), read.clone(), self.notes.clone());
+        let ((send, passing), own, notes) = (out.bridge(), read.clone(), self.notes.clone());
         let fetching = self.read(&read.selection, move |db, selection| {
-            extract::extract(db, &Read { selection, ..own }, &sender, &notes)
+            extract::extract(db, &Read { selection, ..own }, &send, &notes)
         });
-        let sending = async move {
-            while let Some(batch) = batches.recv().await {
-                out.send(batch).await?;
-            }
-            Ok(())
-        };
-        tokio::try_join!(fetching, sending).map(drop)
+        tokio::try_join!(fetching, passing).map(drop)
     }
 
     async fn close(self: Box<Self>) {
@@ -160,10 +154,7 @@ impl Incremental for OdbcSource {
     }
 
     fn has_one_writer(&self) -> bool {
-        self.place
-            .spoken
-            .get()
-            .is_some_and(|(speech, _)| matches!(speech.dialect.reading.writers, dialect::Writers::Single(..)))
+        self.place.dialect().is_some_and(|own| matches!(own.reading.writers, dialect::Writers::Single(..)))
     }
 
     async fn top(&mut self, selection: &Selection, column: &Column) -> Result<Literal> {

@@ -4,7 +4,7 @@ use engine_contract::{Error, Notes, Result, Selection, Shape, Splits, Token, Wan
 use engine_sql::{joined, key_ranges, select};
 
 use super::cell;
-use super::extract::Columns;
+use super::columns::Columns;
 use crate::db::Db;
 use crate::types::SqlType;
 

@@ -4,6 +4,7 @@
 //! turn is still its own, so it waits for a later claim or keeps that waiting, and never passes one.
 
 mod claim;
+mod grammar;
 mod plan;
 mod sink;
 mod stage;
@@ -29,7 +30,7 @@ use tokio::sync::OwnedMutexGuard;
 use crate::Place;
 use crate::catalog::{self, Table};
 use crate::db::Db;
-use crate::dialect::Lock;
+use crate::dialect::{Dialect, Lock};
 use crate::session::Session;
 use claim::Turn;
 use plan::Plan;
@@ -91,7 +92,7 @@ pub fn record_failure(db: &Db, claim: &Claim, epoch: i64, run: &PastRun) -> Resu
 pub async fn claim(place: &Arc<Place>, claim: &Claim, notes: Notes) -> Result<Claimed> {
     let session = Session::open(place).await?;
     // On one file, a commit would wait for another job's reader, and that job for the commit.
-    let is_file = place.spoken.get().is_some_and(|(speech, _)| speech.dialect.is_file());
+    let is_file = place.dialect().is_some_and(Dialect::is_file);
     let name = if is_file { String::new() } else { table_of(&claim.destination)?.name.to_lowercase() };
     let turn = place.turns.lock().unwrap_or_else(PoisonError::into_inner).entry(name).or_default().clone();
     let turn = turn.lock_owned().await;
@@ -99,9 +100,8 @@ pub async fn claim(place: &Arc<Place>, claim: &Claim, notes: Notes) -> Result<Cl
     let claiming = session.run(move |db| claim::claim(db, &own, &shared));
     // A driver may wait for a row for ever.
     let evicts = place
-        .spoken
-        .get()
-        .is_some_and(|(speech, _)| matches!(speech.dialect.writing.lock, Lock::Session(_, evict) if !evict.is_empty()));
+        .dialect()
+        .is_some_and(|dialect| matches!(dialect.writing.lock, Lock::Session(_, evict) if !evict.is_empty()));
     let patience = if evicts { Duration::MAX } else { place.spec.claim_timeout + CLAIM_WORK };
     let Turn { state, table, found, file } =
         tokio::time::timeout(patience, claiming).await.map_err(|_| claim::busy(&place.spec.name))??;
@@ -159,11 +159,11 @@ impl OdbcTarget {
     /// Disconnects, which rolls back and frees the lock, and drops the tables that outlive a connection.
     async fn leave(&mut self, published: bool) -> Result<()> {
         self.disconnect().await;
-        let Some((speech, _)) = self.place.spoken.get() else { return Ok(()) };
-        let (dialect, state) = (speech.dialect, self.state.clone());
+        let Some(dialect) = self.place.dialect() else { return Ok(()) };
         if !dialect.ddl_commits() || (published && dialect.writing.temporary.is_some()) {
             return Ok(());
         }
+        let state = self.state.clone();
         Session::once(&self.place, move |db| tidy::sweep(db, &state, state.turn)).await
     }
 }
