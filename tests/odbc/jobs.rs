@@ -70,6 +70,23 @@ fn pages_of_a_key_of_several_columns_hold_every_row_once() {
 }
 
 #[test]
+fn an_account_that_is_denied_a_column_of_the_key_gets_every_row() {
+    for kind in [Kind::Mariadb, Kind::Mysql] {
+        let (mut source, target) = (Db::new(kind), Db::new(Kind::Postgres));
+        source.by_odbc = true;
+        let name = &source.name;
+        source.sql(&format!(
+            "create table t (a int, b int, note text, primary key (a, b));
+             insert into t values (1, 1, 'x'), (1, 2, 'y'), (2, 1, 'z');
+             create user {name}@'127.0.0.1'; grant select (a, note) on t to {name}@'127.0.0.1'"
+        ));
+        let project = Project::between(&source.url_as(name), &target.url());
+        project.job("table: t, columns: [a, note]", "table: t, mode: replace").apply().succeeded();
+        assert_eq!(target.rows("t", &["a", "note"]), Rows::of(&["1|x", "1|y", "2|z"]), "{kind:?}");
+    }
+}
+
+#[test]
 fn a_table_that_was_published_and_not_yet_renamed_is_renamed_next_time() {
     let pair = Pair::between(
         Kind::Postgres,

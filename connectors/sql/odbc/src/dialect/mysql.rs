@@ -109,11 +109,16 @@ pub const MARIADB: Dialect = Dialect {
     values: Values { no_nul: false, sized: false, ..STANDARD.values },
     catalog: Catalog {
         home: "SELECT DATABASE()",
+        // An account may be denied some columns of the primary key. The rest are no key: pages by them would skip rows.
         columns: "SELECT column_name, column_type, is_nullable = 'YES', \
                   CASE WHEN generation_expression <> '' THEN 'computed' WHEN extra LIKE '%auto_increment%' THEN 'identity' \
                   WHEN column_default <> 'NULL' THEN 'default' END, \
                   (SELECT seq_in_index FROM information_schema.statistics s WHERE s.table_schema = {schema} \
-                  AND s.table_name = {name} AND index_name = 'PRIMARY' AND s.column_name = c.column_name), \
+                  AND s.table_name = {name} AND index_name = 'PRIMARY' AND s.column_name = c.column_name \
+                  AND (SELECT COUNT(*) FROM information_schema.statistics k WHERE k.table_schema = {schema} \
+                  AND k.table_name = {name} AND k.index_name = 'PRIMARY') \
+                  <= (SELECT COUNT(*) FROM information_schema.columns v WHERE v.table_schema = {schema} \
+                  AND v.table_name = {name} AND v.column_key = 'PRI')), \
                   NULL, collation_name, CASE WHEN extra = '' AND COALESCE(column_default, 'NULL') = 'NULL' \
                   THEN CONCAT(COALESCE(CONCAT(' COLLATE ', collation_name), ''), ' COMMENT ', QUOTE(column_comment)) END \
                   FROM information_schema.columns c WHERE table_schema = {schema} AND table_name = {name} ORDER BY ordinal_position",
