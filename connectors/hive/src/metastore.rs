@@ -26,6 +26,21 @@ pub struct Metastore {
     idle: Idle<TcpStream>,
 }
 
+/// Tries each of the host's addresses.
+fn open(host: &str) -> std::io::Result<TcpStream> {
+    let mut last = Err(std::io::ErrorKind::AddrNotAvailable.into());
+    for address in host.to_socket_addrs()? {
+        last = TcpStream::connect_timeout(&address, CONNECT_TIMEOUT);
+        if last.is_ok() {
+            break;
+        }
+    }
+    let stream = last?;
+    stream.set_read_timeout(Some(REPLY_TIMEOUT))?;
+    stream.set_write_timeout(Some(REPLY_TIMEOUT))?;
+    stream.set_nodelay(true).map(|()| stream)
+}
+
 fn exchange(stream: &TcpStream, method: &str, arguments: &Struct) -> thrift::Result<Struct> {
     let mut out = TBinaryOutputProtocol::new(BufWriter::new(stream), true);
     out.write_message_begin(&TMessageIdentifier::new(method, TMessageType::Call, 1))?;
@@ -38,10 +53,14 @@ fn exchange(stream: &TcpStream, method: &str, arguments: &Struct) -> thrift::Res
     }
 }
 
+/// Who owns the tables and folders that the engine has the metastore make.
+pub fn account() -> Option<String> {
+    std::env::var("HADOOP_USER_NAME").ok().filter(|name| !name.is_empty()).or_else(|| whoami::username().ok())
+}
+
 /// Has the metastore make folders as the account that will move files into them, as Hive's own client does.
 fn introduce(stream: TcpStream) -> thrift::Result<TcpStream> {
-    let named = std::env::var("HADOOP_USER_NAME").ok().filter(|name| !name.is_empty());
-    let Some(user) = named.or_else(|| whoami::username().ok()) else { return Ok(stream) };
+    let Some(user) = account() else { return Ok(stream) };
     match exchange(&stream, "set_ugi", &Struct([(1, user.as_str().into()), (2, Wire::texts([]))].into())) {
         Ok(_) | Err(thrift::Error::Application(_)) => Ok(stream),
         Err(error) => Err(error),
@@ -70,22 +89,7 @@ impl Metastore {
     fn connect(&self) -> Result<TcpStream> {
         let mut causes = Vec::new();
         for host in &self.hosts {
-            let open = || {
-                let tries =
-                    host.to_socket_addrs()?.map(|address| TcpStream::connect_timeout(&address, CONNECT_TIMEOUT));
-                let mut last = Err(std::io::ErrorKind::AddrNotAvailable.into());
-                for stream in tries {
-                    last = stream;
-                    if last.is_ok() {
-                        break;
-                    }
-                }
-                let stream: TcpStream = last?;
-                stream.set_read_timeout(Some(REPLY_TIMEOUT))?;
-                stream.set_write_timeout(Some(REPLY_TIMEOUT))?;
-                stream.set_nodelay(true).map(|()| stream)
-            };
-            match open() {
+            match open(host) {
                 Ok(stream) => return Ok(stream),
                 Err(error) => causes.push(format!("{host}: {error}")),
             }
