@@ -118,6 +118,13 @@ fn a_partition_whose_name_is_not_utf8_is_refused() {
 }
 
 #[test]
+fn a_json_key_that_hides_a_partition_is_reported() {
+    let lake = Lake::new();
+    lake.write("in/t/k=1/a.jsonl", r#"{"id":1}"#).write("in/t/k=2/a.jsonl", r#"{"id":2,"k":2}"#);
+    crate::support::warns(&lake.copy("path: t", "path: t.csv").succeeded(), &["`k` names folders", "NULL"]);
+}
+
+#[test]
 fn two_spellings_of_one_partition_column_are_refused() {
     let lake = Lake::new();
     lake.write("in/t.csv", "id,k\n1,a\n");

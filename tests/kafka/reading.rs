@@ -128,7 +128,10 @@ fn offsets_that_are_lost_stop_the_job() {
     let refused = rig.engine("state", &["--select", "copy", "--set", "1:3"]);
     refused.failed(&["from 4 to 5"]);
     let taken = rig.engine("state", &["--select", "copy", "--set", "1:4"]);
-    assert_eq!([&refused, taken.expect(0)].map(|outcome| outcome.stderr.contains("the next run appends")), [false, true]);
+    assert_eq!(
+        [&refused, taken.expect(0)].map(|outcome| outcome.stderr.contains("the next run appends")),
+        [false, true]
+    );
     assert_eq!(rig.project.apply().written(), 4);
     rig.holds("id", &["0", "1", "2", "3", "4", "6", "8", "9"]);
 

@@ -1,5 +1,6 @@
 //! The examples for a shell, and the report that one shows. Those that build the program are run by hand.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::process::Command;
 
@@ -26,7 +27,10 @@ fn a_new_project_moves_rows() {
 #[test]
 fn the_pipeline_runs() {
     let world = World::new(Kind::Sqlite);
-    world.declare(&["shop", "warehouse"]).project.write("manifests/prod.yaml", "environments: { prod: { vars: { a: b } } }");
+    world
+        .declare(&["shop", "warehouse"])
+        .project
+        .write("manifests/prod.yaml", "environments: { prod: { vars: { a: b } } }");
     world.copy_orders("shop", "warehouse");
     let before = "mv links.yaml manifests; git init -q; git add manifests
         git -c user.name=test -c user.email=test@localhost commit -qm start; git update-ref refs/remotes/origin/main HEAD
@@ -53,8 +57,9 @@ fn a_sqoop_script_runs() {
 #[test]
 fn the_report_has_the_keys_that_are_shown() {
     let world = World::new(Kind::Sqlite);
-    let real = world.declare(&["shop", "warehouse"]).copy_orders("shop", "warehouse").apply_with(&["--json"], &[]).json();
+    let real =
+        world.declare(&["shop", "warehouse"]).copy_orders("shop", "warehouse").apply_with(&["--json"], &[]).json();
     let shown: Value = serde_json::from_str(&examples("commands.md", "json")[0]).unwrap();
-    let keys = |object: &Value| Vec::from_iter(object.as_object().unwrap().keys().cloned());
+    let keys = |object: &Value| BTreeSet::from_iter(object.as_object().unwrap().keys().cloned());
     assert_eq!((keys(&shown), keys(&shown["jobs"][0])), (keys(&real), keys(&real["jobs"][0])));
 }

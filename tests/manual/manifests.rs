@@ -63,7 +63,10 @@ fn hive_text_is_read_and_a_sequence_file_written() {
     world.project.write("warehouse/orders/000000_0", "1\x011.25\x012024-01-01 10:00:00\x01a\x02b\n");
     world.declare(&["shop", "warehouse", "lake"]);
     world.complete(&keys[0], "to: { link: warehouse, table: t, mode: replace }").apply();
-    assert_eq!(world.warehouse.sql("select id, total, placed, tags from t"), "1\t1.25\t2024-01-01 10:00:00\t{a,b}");
+    assert_eq!(
+        world.warehouse.sql("select id, total, placed, tags from t"),
+        "1\t1.25\t2024-01-01 10:00:00\t[\"a\",\"b\"]"
+    );
 
     world.complete(&keys[1], "from: { link: shop, table: orders }").apply();
     let code = "import glob\nhead = open(*glob.glob('orders/part*'), 'rb').read(200)
@@ -125,7 +128,10 @@ fn kafka_is_written_and_read() {
 #[test]
 fn data_sets_are_read() {
     let (world, zos) = (World::new(Kind::Sqlite), Zos::new(Kind::SecuredDataSets));
-    zos.put("PROD.ACCOUNTS.DAILY.G0001V00", json!({ "recfm": "FB", "lrecl": 4, "records": ebcdic("cp273", &["Öl42"]) }));
+    zos.put(
+        "PROD.ACCOUNTS.DAILY.G0001V00",
+        json!({ "recfm": "FB", "lrecl": 4, "records": ebcdic("cp273", &["Öl42"]) }),
+    );
     zos.put("PROD.NOTES", json!({ "recfm": "VB", "lrecl": 80, "members": { "A": ebcdic("cp037", &["paid"]) } }));
     world.project.write("accounts.cpy", "01 ACCOUNT.\n  05 OWNER PIC XX.\n  05 BALANCE PIC 99.");
     let url = zos.url().replace(":zos-s3cret", "");
@@ -147,14 +153,20 @@ fn redefined_items_are_chosen() {
   05 CARD PIC XX.
   05 TRANSFER REDEFINES CARD PIC 99.";
     let records = ebcdic("cp037", &["8403CAB9011S17"]).concat();
-    python(world.project.write("p.cpy", copybook).path(), &format!("open('p.dat', 'wb').write(bytes.fromhex('{records}'))"));
+    python(
+        world.project.write("p.cpy", copybook).path(),
+        &format!("open('p.dat', 'wb').write(bytes.fromhex('{records}'))"),
+    );
     let rest = "to: { link: warehouse, table: t, mode: replace }
     from:
       link: lake
       path: p.dat
       copybook: p.cpy";
     world.declare(&["warehouse", "lake"]).complete(&examples("mainframe.md", "yaml")[1], rest).apply();
-    assert_eq!(world.warehouse.sql("select birth_month, card, transfer from t order by 1"), "3\tAB\tNULL\n11\tNULL\t17");
+    assert_eq!(
+        world.warehouse.sql("select birth_month, card, transfer from t order by 1"),
+        "3\tAB\tNULL\n11\tNULL\t17"
+    );
 }
 
 #[test]

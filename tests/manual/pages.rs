@@ -36,12 +36,14 @@ fn every_link_leads_somewhere() {
 
 #[test]
 fn no_manifest_lacks_a_test() {
-    let tests = [include_str!("links.rs"), include_str!("manifests.rs"), include_str!("../incremental/examples.rs")].concat();
+    let tests =
+        [include_str!("links.rs"), include_str!("manifests.rs"), include_str!("../incremental/examples.rs")].concat();
     for (page, text) in pages() {
         let name = page.file_name().unwrap().to_str().unwrap();
         for nth in 0..text.matches("```yaml\n").count() {
             // By its number, or with all of the page.
-            let uses = [format!("{name}\", {nth},"), format!("{name}\", \"yaml\")[{nth}]"), format!("{name}\", \"yaml\"))")];
+            let uses =
+                [format!("{name}\", {nth},"), format!("{name}\", \"yaml\")[{nth}]"), format!("{name}\", \"yaml\"))")];
             assert!(uses.iter().any(|call| tests.contains(call)), "no test runs manifest {nth} of {name}");
         }
     }

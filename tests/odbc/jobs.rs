@@ -71,9 +71,9 @@ fn pages_of_a_key_of_several_columns_hold_every_row_once() {
 
 #[test]
 fn an_account_that_is_denied_a_column_of_the_key_gets_every_row() {
-    for kind in [Kind::Mariadb, Kind::Mysql] {
+    for (kind, by_odbc) in [(Kind::Mariadb, true), (Kind::Mysql, true), (Kind::Mariadb, false), (Kind::Mysql, false)] {
         let (mut source, target) = (Db::new(kind), Db::new(Kind::Postgres));
-        source.by_odbc = true;
+        source.by_odbc = by_odbc;
         let name = &source.name;
         source.sql(&format!(
             "create table t (a int, b int, note text, primary key (a, b));

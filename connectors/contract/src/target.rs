@@ -23,6 +23,16 @@ pub enum Destination {
     Topic(TopicSpec),
 }
 
+impl Destination {
+    /// For a database, which has nothing else.
+    pub fn table(&self) -> Result<&TableName> {
+        match self {
+            Self::Table(table) => Ok(table),
+            _ => Err(Error::new("a database has no files").help("use `to.table`")),
+        }
+    }
+}
+
 #[derive(Debug, Clone)]
 pub struct Claim {
     /// The name that the job's state is kept under. State is per job and destination; the lock is per destination.

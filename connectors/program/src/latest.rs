@@ -4,9 +4,9 @@ use std::io;
 use std::sync::Arc;
 
 use arrow_array::BooleanArray;
-use engine_contract::batch::digest;
+use engine_contract::batch::{digest, unbuilt};
 use engine_contract::sorter::{Sorted, Sorter, no_scratch};
-use engine_contract::{Batch, Error, Layout, Notes, Result, Value};
+use engine_contract::{Batch, Layout, Notes, Result, Value};
 
 use crate::source::Spool;
 
@@ -28,8 +28,7 @@ pub fn each(
         first = numbers.end;
         let kept = numbers.map(|number| Ok(displaced.take_if(|[next]| *next == number)?.is_none()));
         let kept = BooleanArray::from(kept.collect::<io::Result<Vec<bool>>>().map_err(no_scratch)?);
-        let rows = arrow_select::filter::filter_record_batch(batch.arrow()?, &kept)
-            .map_err(|error| Error::new(format!("cannot build a batch: {error}")))?;
+        let rows = arrow_select::filter::filter_record_batch(batch.arrow()?, &kept).map_err(unbuilt)?;
         take(Batch { rejects: batch.rejects, ..rows.into() })
     })
 }

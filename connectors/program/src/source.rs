@@ -96,7 +96,9 @@ impl Source for ProgramSource {
                 Protocol::Arrow => "check `from.stream`, and send the columns even where there is no row",
                 Protocol::Singer => "check `from.stream`; an older tap may need `catalog_flag: properties`",
             };
-            return Err(Error::new(format!("`{program}` sent no schema with any column for stream `{stream}`")).help(help));
+            return Err(
+                Error::new(format!("`{program}` sent no schema with any column for stream `{stream}`")).help(help)
+            );
         }
         if let Some(key) = shape.key.iter().find(|key| !shape.columns.iter().any(|column| column.name == **key)) {
             return Err(Error::new(format!(

@@ -115,7 +115,8 @@ impl From<RecordBatch> for Batch {
     }
 }
 
-fn unbuilt(error: ArrowError) -> Error {
+/// For an error of an Arrow kernel.
+pub fn unbuilt(error: ArrowError) -> Error {
     Error::new(format!("cannot build a batch: {error}"))
 }
 

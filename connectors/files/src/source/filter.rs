@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use arrow_array::BooleanArray;
 use async_trait::async_trait;
+use engine_contract::batch::unbuilt;
 use engine_contract::{Batch, BatchBuilder, Error, Field, Layout, Result, names};
 
 use super::FileSet;
@@ -58,7 +59,7 @@ impl<'a> Filter<'a> {
             let kept = BooleanArray::from(kept);
             let arrays =
                 batch.arrow()?.columns()[..width].iter().map(|array| arrow_select::filter::filter(array, &kept));
-            return Batch::of_arrays(self.wanted, arrays.collect::<Result<_, _>>().map_err(super::unbuilt)?);
+            return Batch::of_arrays(self.wanted, arrays.collect::<Result<_, _>>().map_err(unbuilt)?);
         }
         let mut builder = BatchBuilder::new(self.wanted, batch.rows);
         for row in (0..batch.rows).filter(|row| kept[*row]) {

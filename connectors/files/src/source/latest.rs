@@ -6,11 +6,11 @@ use std::sync::{Arc, Mutex};
 
 use arrow_array::BooleanArray;
 use async_trait::async_trait;
-use engine_contract::batch::digest;
+use engine_contract::batch::{digest, unbuilt};
 use engine_contract::sorter::{Sorted, Sorter, no_scratch};
 use engine_contract::{Batch, Layout, Notes, Result};
 
-use super::{FileSet, unbuilt};
+use super::FileSet;
 use crate::formats::Outlet;
 use crate::pipeline::blocking;
 use crate::store::net::locked;

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use arrow_array::{ArrayRef, UInt32Array};
 use async_trait::async_trait;
+use engine_contract::batch::unbuilt;
 use engine_contract::{Batch, BatchBuilder, Column, Error, Field, Layout, Notes, Result, Type, Value};
 use serde::{Deserialize, Serialize};
 
@@ -130,7 +131,7 @@ impl Outlet for Splice<'_> {
     async fn send(&mut self, batch: Batch) -> Result<()> {
         let (firsts, mut own) = (UInt32Array::from(vec![0; batch.rows]), batch.arrow()?.columns().iter().cloned());
         let arrays = self.constants.iter().filter_map(|constant| match constant {
-            Some(constant) => Some(arrow_select::take::take(constant, &firsts, None).map_err(super::unbuilt)),
+            Some(constant) => Some(arrow_select::take::take(constant, &firsts, None).map_err(unbuilt)),
             None => own.next().map(Ok),
         });
         let whole = Batch::of_arrays(self.layout, arrays.collect::<Result<_>>()?)?;

@@ -28,10 +28,6 @@ use crate::store::{Store, Stored};
 pub use member::{Given, Member, admits, respelled};
 pub use set::FileSet;
 
-pub fn unbuilt(error: arrow_schema::ArrowError) -> Error {
-    Error::new(format!("cannot build a batch: {error}"))
-}
-
 pub fn place_of(name: &str, among: &[Column]) -> Option<usize> {
     names::position(name, among.iter().map(|column| &*column.name))
 }
@@ -132,7 +128,7 @@ impl Source for FileSource {
             .help("a file with no rows still needs its header; check `csv.skip_rows` too"));
         }
         let held = columns.clone();
-        let mut given = paths::partition_columns(&self.root, &inputs, &mut columns)?;
+        let mut given = paths::partition_columns(&self.root, &inputs, &mut columns, sparse.then_some(&self.notes))?;
         if held.is_empty() {
             // Rows such as `{}` get the columns of the job's last run.
             columns.clear();

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use engine_contract::value::parse;
-use engine_contract::{Column, Error, Result, Type};
+use engine_contract::{Column, Error, Notes, Result, Type};
 
 use super::member::Given;
 use super::place_of;
@@ -25,7 +25,13 @@ fn infer<'a>(texts: impl Iterator<Item = &'a str> + Clone) -> Type {
 }
 
 /// Adds them to `columns`, and gives their values for each file. A column that the files hold is read from those.
-pub fn partition_columns(root: &Path, inputs: &[Input], columns: &mut Vec<Column>) -> Result<Vec<Given>> {
+/// `sparse` takes the warning where a row may lack such a column.
+pub fn partition_columns(
+    root: &Path,
+    inputs: &[Input],
+    columns: &mut Vec<Column>,
+    sparse: Option<&Notes>,
+) -> Result<Vec<Given>> {
     let of_file = |input: &Input| {
         let path = &input.file().path;
         let folders = path.parent().and_then(|folder| folder.strip_prefix(root).ok()).unwrap_or(Path::new(""));
@@ -35,7 +41,13 @@ pub fn partition_columns(root: &Path, inputs: &[Input], columns: &mut Vec<Column
             );
         }
         let mut given = partition::pairs(folders);
-        given.retain(|(name, _)| place_of(name, columns).is_none());
+        for (name, _) in given.extract_if(.., |(name, _)| place_of(name, columns).is_some()) {
+            if let Some(notes) = sparse {
+                notes.warn(format!(
+                    "`{name}` names folders and is a key too; the key counts, so a row without it has NULL"
+                ));
+            }
+        }
         Ok(given)
     };
     let all = inputs.iter().map(of_file).collect::<Result<Vec<Given>>>()?;

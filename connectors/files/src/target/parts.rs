@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use arrow_array::new_null_array;
 use async_trait::async_trait;
+use engine_contract::batch::unbuilt;
 use engine_contract::{Batch, Layout, Notes, Result};
 use futures_util::{StreamExt, TryStreamExt, stream};
 
@@ -121,7 +122,7 @@ async fn unload(shelf: Arc<Shelf>, bucket: usize, mut stream: Stream, layout: Ar
 impl Outlet for Parts {
     async fn send(&mut self, batch: Batch) -> Result<()> {
         let scheme = &self.staging.scheme;
-        let data = batch.arrow()?.project(&scheme.data).map_err(crate::source::unbuilt)?;
+        let data = batch.arrow()?.project(&scheme.data).map_err(unbuilt)?;
         if batch.rows == 0 {
             return Ok(());
         }

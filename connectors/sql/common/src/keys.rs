@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 
 use engine_contract::batch::digest;
-use engine_contract::{Batch, Error, ErrorKind, Layout, Result, Value};
+use engine_contract::{Batch, Error, ErrorKind, Layout, Order, Result, Value};
 
 /// `key` reads as `id = 7`.
 pub fn repeated_key(key: &str, has_cursor: bool) -> Error {
@@ -24,6 +24,14 @@ pub fn equated_keys(key: &str, fix: &str) -> Error {
         .help(format!("give the key's columns {fix}, or make the keys alike with `from.query`"))
 }
 
+/// The warning for a `replace` of a range, where [`rows_move`](engine_contract::Load) and nothing can be staged.
+pub fn unmoved_rows(grant: &str) -> String {
+    format!(
+        "this account may create no staging table, so a row that has moved to another window stays in its old one too; \
+         grant it {grant}"
+    )
+}
+
 pub fn missing_key() -> Error {
     Error::new("this mode needs a key, and neither the source nor the target has a primary key that is loaded")
         .help("name the columns that identify a row in `to.key`")
@@ -33,6 +41,7 @@ pub fn missing_key() -> Error {
 pub struct SeenKeys {
     key: Vec<usize>,
     cursor: Option<usize>,
+    order: Order,
     seen: HashMap<u128, Winner>,
     batches: u64,
 }
@@ -53,7 +62,7 @@ enum Rank {
 }
 
 impl Rank {
-    fn of(value: Value<'_>) -> Self {
+    fn of(value: Value<'_>, order: Order) -> Self {
         match value {
             Value::Null => Self::Null,
             Value::Int(number) | Value::Timestamp(number) | Value::Instant(number) => Self::Whole(number.into()),
@@ -63,6 +72,7 @@ impl Rank {
             Value::Float32(number) => Self::Float(number.into()),
             Value::Float64(number) => Self::Float(number),
             Value::Number(text) => Self::Float(text.parse().unwrap_or(f64::NAN)),
+            Value::Text(text) if order == Order::Text => Self::Text(text.into()),
             // MySQL's zero date lies below every other.
             Value::Text(text) if text.starts_with("0000-00-00") => Self::Whole(i128::MIN),
             Value::Text(text) => match (value.micros(), text.parse()) {
@@ -78,7 +88,12 @@ impl Rank {
 impl SeenKeys {
     /// `key` and `cursor` are positions among the layout's fields.
     pub fn new(key: Vec<usize>, cursor: Option<usize>) -> Self {
-        Self { key, cursor, seen: HashMap::new(), batches: 0 }
+        Self { key, cursor, order: Order::Number, seen: HashMap::new(), batches: 0 }
+    }
+
+    /// Without it, a cursor that is text counts as a time or a number where it reads as one.
+    pub fn in_order(self, order: Order) -> Self {
+        Self { order, ..self }
     }
 
     /// The rows of `batch` to write: one a key, and none that an earlier row beats.
@@ -89,7 +104,7 @@ impl SeenKeys {
         let mut scratch = Vec::new();
         for row in 0..batch.rows {
             let key = digest(self.key.iter().map(|column| &cells[*column]), row, &mut scratch);
-            let rank = self.cursor.map_or(Rank::Null, |cursor| Rank::of(cells[cursor].get(row)));
+            let rank = self.cursor.map_or(Rank::Null, |cursor| Rank::of(cells[cursor].get(row), self.order));
             let new = Winner { rank, content: digest(cells.iter(), row, &mut scratch), batch: self.batches, row };
             let old = match self.seen.entry(key) {
                 Entry::Occupied(old) => old.into_mut(),
@@ -121,16 +136,18 @@ impl SeenKeys {
 
 #[cfg(test)]
 mod tests {
-    use super::{Rank, Value};
+    use super::{Order, Rank, Value};
 
     #[test]
     fn a_cursor_keeps_its_order_in_the_targets_type() {
-        for (lower, higher) in [
-            (Value::Float32(9.0), Value::Float32(10.0)),
-            (Value::Null, Value::Text("0000-00-00 00:00:00")),
-            (Value::Text("0000-00-00 00:00:00"), Value::Text("1969-01-01 00:00:00")),
+        for (order, lower, higher) in [
+            (Order::Number, Value::Float32(9.0), Value::Float32(10.0)),
+            (Order::Number, Value::Text("9"), Value::Text("10")),
+            (Order::Text, Value::Text("10"), Value::Text("9")),
+            (Order::Time, Value::Null, Value::Text("0000-00-00 00:00:00")),
+            (Order::Time, Value::Text("0000-00-00 00:00:00"), Value::Text("1969-01-01 00:00:00")),
         ] {
-            assert!(Rank::of(lower) < Rank::of(higher), "{lower:?} < {higher:?}");
+            assert!(Rank::of(lower, order) < Rank::of(higher, order), "{lower:?} < {higher:?}");
         }
     }
 }

@@ -17,7 +17,7 @@ mod tests;
 
 pub use depot::{AGENDA, DepotName};
 pub use idle::Idle;
-pub use keys::{SeenKeys, equated_keys, missing_key, repeated_key};
+pub use keys::{SeenKeys, equated_keys, missing_key, repeated_key, unmoved_rows};
 pub use lock_file::LockFile;
 pub use region::region;
 pub use render::render;

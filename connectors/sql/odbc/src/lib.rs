@@ -58,7 +58,7 @@ impl Connector for Odbc {
     }
 
     fn check_target(&self, destination: &Destination, _: &Storage, _: Mode, _: bool) -> Result<()> {
-        target::table_of(destination).map(drop)
+        destination.table().map(drop)
     }
 }
 

@@ -51,7 +51,8 @@ pub(crate) async fn given_to_job(
     };
     if job.to.mode == Mode::Append {
         let due = if job.from.new_files.is_some() { "every file again" } else { "every row past the new mark" };
-        pass.notes.warn(format!("the next run appends {due}, even one that the target has; `--full-refresh` doubles none"));
+        pass.notes
+            .warn(format!("the next run appends {due}, even one that the target has; `--full-refresh` doubles none"));
     }
     Ok(mark)
 }

@@ -7,6 +7,7 @@ use arrow_select::filter::filter_record_batch;
 use arrow_select::interleave::interleave;
 use arrow_select::take::take;
 use async_trait::async_trait;
+use engine_contract::batch::unbuilt;
 use engine_contract::sorter::{Sorted, no_scratch};
 use engine_contract::{Batch, BatchBuilder, Error, Layout, Literal, Notes, Result};
 
@@ -15,7 +16,6 @@ use super::scan::{Described, Old};
 use super::{Desk, cut_short};
 use crate::formats::Outlet;
 use crate::pipeline::blocking;
-use crate::source::unbuilt;
 use crate::target::parts::{Parts, padded};
 use crate::target::place::Held;
 use crate::target::shelf::Shelf;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use engine_contract::handoff::Receiver;
-use engine_contract::{Field, Layout, Load, Mode, Notes, Prepared, Result, Sealed};
+use engine_contract::{Field, Layout, Load, Mode, Notes, Order, Prepared, Result, Sealed};
 use engine_sql::SeenKeys;
 use engine_sql::reconcile::no_stage;
 
@@ -18,6 +18,8 @@ use super::sink::{Sink, Slot, Template};
 use super::{evolve, load};
 use crate::error::{Failure, code};
 use crate::session::Session;
+
+const GRANT: &str = "CREATE TEMPORARY TABLES on the database";
 
 enum Way {
     /// Rows are inserted as they come.
@@ -99,10 +101,13 @@ impl Existing {
             route.way = match twin.create_temporary(session).await {
                 Ok(()) => Way::Staged(Arc::new(twin)),
                 Err(failure) if !failure.is_denied() => return Err(failure.into()),
-                Err(_) if needs_stage => return Err(no_stage("CREATE TEMPORARY TABLES on the database")),
+                Err(_) if needs_stage => return Err(no_stage(GRANT)),
                 Err(_) if mode == Mode::Replace && !matched.may_repeat() => Way::Direct,
-                Err(_) => route.unstaged(&table, matched.cursor),
+                Err(_) => route.unstaged(&table, matched.cursor, load.order),
             };
+        }
+        if reconciles && load.rows_move && matches!(route.way, Way::Direct) {
+            notes.warn(engine_sql::unmoved_rows(GRANT));
         }
         if let Some(depot) = depot.filter(|_| !matches!(route.way, Way::Unstaged(..))) {
             route.wait_in(session, place, depot).await?;
@@ -151,14 +156,14 @@ impl Existing {
         }
     }
 
-    fn unstaged(&self, table: &Table, cursor: Option<usize>) -> Way {
+    fn unstaged(&self, table: &Table, cursor: Option<usize>, order: Order) -> Way {
         let target = &self.target;
         let one_index = target.key_index.is_some() && table.uniques.len() == 1;
         let template = match one_index && !self.lacks_required && !target.keys().any(Slot::is_lenient) {
             true => target.insert_or_update(),
             false => target.update_or_insert(self.exact_keys),
         };
-        Way::Unstaged(Arc::new(template), Some(SeenKeys::new(target.key.clone(), cursor)))
+        Way::Unstaged(Arc::new(template), Some(SeenKeys::new(target.key.clone(), cursor).in_order(order)))
     }
 
     /// An account that may not create the depot loads without one.

@@ -23,9 +23,7 @@ pub fn check_name(text: &str, fix: &str) -> Result<()> {
 }
 
 pub fn table_of(destination: &Destination) -> Result<&TableName> {
-    let Destination::Table(table) = destination else {
-        return Err(Error::new("a database has no files").help("use `to.table`"));
-    };
+    let table = destination.table()?;
     table.schema.iter().chain([&table.name]).try_for_each(|part| check_name(part, "to.table"))?;
     Ok(table)
 }

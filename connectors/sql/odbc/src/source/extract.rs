@@ -133,7 +133,7 @@ pub fn extract(db: &Db, read: &Read, send: &dyn Fn(Batch) -> Result<()>, notes: 
     } else {
         extraction.page(&whole, 0)?;
         if dialect.reading.paging == Paging::ByKey && extraction.bytes > LARGE_BYTES {
-            notes.warn("the ODBC driver held the whole result in memory, since only a table with a primary key can be read in pages");
+            notes.warn("the ODBC driver held the whole result in memory, since it has no primary key by which it can be read in pages");
         }
     }
     send(extraction.builder.finish()?)

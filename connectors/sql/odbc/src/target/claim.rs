@@ -7,7 +7,7 @@ use engine_contract::{Claim, Error, ErrorKind, Found, Notes, Result, names};
 use engine_sql::LockFile;
 
 use super::state::{State, create_schema};
-use super::{table_of, tidy};
+use super::tidy;
 use crate::catalog::{self, Table};
 use crate::db::Db;
 use crate::dialect::{Lock, fill};
@@ -72,7 +72,7 @@ fn take_turn(db: &Db, state: &mut State) -> Result<Option<(Table, Found)>> {
         tidy::sweep(db, state, state.turn - 1)?;
     }
     if !state.claim.nominal && !dialect.changes.schema.is_empty() && !catalog::exactly(db, &state.table)?.exists() {
-        create_schema(db, table_of(&state.claim.destination)?.schema.as_ref().and(state.table.schema.as_deref()))?;
+        create_schema(db, state.claim.destination.table()?.schema.as_ref().and(state.table.schema.as_deref()))?;
     }
     if by_row && !state.hold(db)? {
         return Ok(None);

@@ -21,8 +21,8 @@ use async_trait::async_trait;
 use engine_contract::fault::{self, Point};
 use engine_contract::handoff::Receiver;
 use engine_contract::{
-    Claim, Claimed, Destination, Error, Inspected, Layout, Load, Loader, Notes, PastRun, Prepared, Publish, Receipt,
-    Result, RunOutcome, Sealed, Sketch, Sql, TableName, Target,
+    Claim, Claimed, Error, Inspected, Layout, Load, Loader, Notes, PastRun, Prepared, Publish, Receipt, Result,
+    RunOutcome, Sealed, Sketch, Sql, Target,
 };
 use engine_sql::LockFile;
 use tokio::sync::OwnedMutexGuard;
@@ -44,15 +44,8 @@ const CLAIM_WORK: Duration = Duration::from_secs(30);
 /// Keeps the jobs of one process from claiming a destination at once.
 pub type Turns = Mutex<HashMap<String, Arc<tokio::sync::Mutex<()>>>>;
 
-pub fn table_of(destination: &Destination) -> Result<&TableName> {
-    match destination {
-        Destination::Table(table) => Ok(table),
-        _ => Err(Error::new("a database has only tables").help("use `to.table`")),
-    }
-}
-
 fn find(db: &Db, claim: &Claim) -> Result<Table> {
-    catalog::find(db, table_of(&claim.destination)?)
+    catalog::find(db, claim.destination.table()?)
 }
 
 pub fn inspect(db: &Db, claim: &Claim) -> Result<Inspected> {
@@ -93,7 +86,7 @@ pub async fn claim(place: &Arc<Place>, claim: &Claim, notes: Notes) -> Result<Cl
     let session = Session::open(place).await?;
     // On one file, a commit would wait for another job's reader, and that job for the commit.
     let is_file = place.dialect().is_some_and(Dialect::is_file);
-    let name = if is_file { String::new() } else { table_of(&claim.destination)?.name.to_lowercase() };
+    let name = if is_file { String::new() } else { claim.destination.table()?.name.to_lowercase() };
     let turn = place.turns.lock().unwrap_or_else(PoisonError::into_inner).entry(name).or_default().clone();
     let turn = turn.lock_owned().await;
     let (own, shared) = (claim.clone(), notes.clone());

@@ -58,7 +58,7 @@ impl Sink {
         let with_key = |first: Vec<usize>| [first, key.clone(), exact.clone()].concat();
         let update = (!rest.is_empty()).then(|| (update, with_key(rest)));
         let statements = update.into_iter().chain([(insert, with_key((0..columns.len()).collect()))]).collect();
-        let seen = SeenKeys::new(key, plan.load.cursor.as_ref().and_then(field));
+        let seen = SeenKeys::new(key, plan.load.cursor.as_ref().and_then(field)).in_order(plan.load.order);
         Self { columns, statements, seen: Some(seen), rows: 0 }
     }
 

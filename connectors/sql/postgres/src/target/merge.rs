@@ -1,7 +1,7 @@
 //! Merges rows into a table by key: for `upsert`, and for `replace` where a DELETE would cascade.
 
 use engine_contract::handoff::Receiver;
-use engine_contract::{Error, ErrorKind, Layout, Load, Receipt, Result, Token, Value};
+use engine_contract::{Error, ErrorKind, Layout, Load, Order, Receipt, Result, Token, Value};
 use engine_sql::{Dialect, SeenKeys, equated_keys, joined, repeated_key};
 
 use super::fields::Fields;
@@ -19,6 +19,7 @@ pub(super) struct Merge {
     key: Vec<usize>,
     /// With the expression that sorts it.
     cursor: Option<(usize, String)>,
+    order: Order,
     /// The source enforces the key, and on the same types.
     distinct: bool,
     /// Columns of the key in which the table ignores letter case, and the source does not.
@@ -44,6 +45,7 @@ impl Merge {
             cursor: load.cursor.filter(|_| !unique).and_then(|at| {
                 Some((position(&at)?, Pg.ordered(&name(&matched[at].name), matched[at].ty.logical(), load.order)))
             }),
+            order: load.order,
             distinct: unique && key.iter().all(|at| fields.same_types[*at] || load.columns[*at].supplied),
             lenient: key
                 .iter()
@@ -172,7 +174,7 @@ impl Merge {
 
     /// For an account that may create nothing.
     pub async fn load_unstaged(&self, session: &mut Session, layout: &Layout, input: &mut Receiver) -> Result<Receipt> {
-        let mut seen = SeenKeys::new(self.key.clone(), self.cursor.as_ref().map(|(at, _)| *at));
+        let mut seen = SeenKeys::new(self.key.clone(), self.cursor.as_ref().map(|(at, _)| *at)).in_order(self.order);
         while let Some(parcel) = input.next().await? {
             let (winners, cells) = (seen.winners(&parcel.batch, layout)?, parcel.batch.cells(layout)?);
             let row = |row: &usize| {

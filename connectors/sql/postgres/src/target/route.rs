@@ -207,6 +207,9 @@ pub(super) async fn into_existing(
             None => plan(Route::Staged(staged.into()), &into, fields, counted, false),
         };
     }
+    if partial && load.rows_move {
+        notes.warn(engine_sql::unmoved_rows("TEMPORARY on the database"));
+    }
     let (own, inbound): (Vec<Inbound>, Vec<Inbound>) = inbound.into_iter().partition(|key| key.from_itself);
     let merges = mode == Mode::Upsert || (mode == Mode::Replace && !inbound.is_empty());
     let key = if merges { merge_key(load, &matched, table, &inbound, mode)? } else { Vec::new() };

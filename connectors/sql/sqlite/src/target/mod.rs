@@ -41,9 +41,7 @@ use crate::file::{Database, WriteTurn};
 use crate::session::Session;
 
 pub fn table_name(destination: &Destination) -> Result<String> {
-    let Destination::Table(table) = destination else {
-        return Err(Error::new("a database has no files").help("use `to.table`"));
-    };
+    let table = destination.table()?;
     let name = flat_name(table);
     let folded = name.to_ascii_lowercase();
     if folded.starts_with("sqlite_") || matches!(folded.as_str(), "_engine_state" | "_engine_runs" | "_engine_rejects")

@@ -6,7 +6,7 @@ mod record;
 use std::collections::BTreeSet;
 
 use engine_contract::fault::{self, Point};
-use engine_contract::{Claim, Destination, Error, Result, names};
+use engine_contract::{Claim, Error, Result, names};
 use engine_sql::{DepotName, STATE_FORMAT, check_format};
 
 use super::lock::{self, Lock, evict};
@@ -58,9 +58,7 @@ pub(super) struct State {
 impl State {
     /// Finds the names, and with `locks` tries the lock. Returns whether it got it.
     pub async fn resolve(session: &mut Session, claim: &Claim, locks: bool) -> Result<(Self, bool)> {
-        let Destination::Table(table) = &claim.destination else {
-            return Err(Error::new("a database has no files").help("use `to.table`"));
-        };
+        let table = claim.destination.table()?;
         table.schema.iter().chain([&table.name]).try_for_each(|part| refuse_long(part, "to.table"))?;
         let schema = table.schema.as_deref().map_or_else(
             || {
