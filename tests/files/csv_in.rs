@@ -34,6 +34,7 @@ fn untidy_files_load_like_the_clean_one() {
         "\"id\",\"name\",\"price\",\"day\"\n\"1\",\"Zoë\",\"1.50\",\"2024-03-04\"\n\"2\",\"a \"\"b\"\"\",\"1234.25\",\"\"\n".into(),
         CLEAN.replace(',', ", ").replace(" Zoë", "\"Zoë\"").replace(" \"a", "\"a"),
         format!("sep=;\n{}", CLEAN.replace(',', ";")),
+        format!("\"sep=;\"\n{}", CLEAN.replace(',', ";")),
     ];
     for bytes in texts.map(String::into_bytes).into_iter().chain([utf16(u16::to_le_bytes), utf16(u16::to_be_bytes)]) {
         lake.load(&bytes, "").expect(0);
@@ -192,4 +193,10 @@ fn a_truncated_archive_is_an_error() {
         lake.copy(&format!("path: {name}"), "path: t.csv").failed(&[name, "line", "truncated"]);
         assert_eq!(lake.read("out/t.csv").lines().count(), 50_001);
     }
+}
+
+#[test]
+fn a_title_that_may_be_the_only_column_is_reported() {
+    let (lake, text) = (Lake::new(), "Report\nname;city\nann;rome\nbob;oslo\n");
+    assert_mentions(&warnings(&lake.load(text, "")), &["one column", "';'", "skip_rows"]);
 }

@@ -18,6 +18,7 @@ fn manifests_and_templates() {
     let project = Project::default();
     let doubling = String::from_iter((1..40).map(|n| format!("  v{n}: << vars.v{0} ~ vars.v{0} >>\n", n - 1)));
     let nesting = String::from_iter((1..60).map(|n| format!("  v{n}: << [vars.v{0}, vars.v{0}] >>\n", n - 1)));
+    let large = "links: { a: { url: 'sqlite:a.db' } }\nvars:\n  b: << 'x' * 3000000 >>\n";
     let expression = |expression: &str| format!("vars:\n  a: << {expression} >>");
     for (name, text) in [
         ("a.yaml", format!("vars:\n  v0: x\n{doubling}")),
@@ -26,15 +27,31 @@ fn manifests_and_templates() {
         ("a.yaml", expression("'%9999999999d' | format(1)")),
         ("a.yaml", expression("[1] | batch(9999999999, 0)")),
         ("a.yaml", expression("[[1] * 99999] * 99999")),
+        ("a.yaml", expression("([[1] * 99999] * 99999) ~ ''")),
+        ("a.yaml", expression("99999 * [range(99999)] == 99999 * [range(99999)]")),
+        ("a.yaml", expression("[1] | batch(9999, range(99999)) | pprint")),
+        ("a.yaml", expression("range(9999) | map('attr', 'x') | map('default', range(99999)) | string")),
         ("a.yaml", expression("('x' * 99999) | replace('x', 'y' * 99999)")),
         ("a.yaml", expression(&format!("{}1{}", "(".repeat(900), ")".repeat(900)))),
         ("a.yaml", format!("vars:\n  a:\n    {}1", "- ".repeat(100_000))),
+        ("a.yaml", expression("(['x' * 3000000] * 2000) | join")),
+        ("a.yaml", format!("{large}{}", String::from_iter((0..400).map(|n| format!("  v{n}: << 'x' * 4000000 >>\n"))))),
+        (
+            "a.yaml",
+            format!("{large}jobs: {{ a: {{ for_each: << range(10000) >>, link: a, sql: select << vars.b >> }} }}"),
+        ),
+        ("a.yaml", format!("vars: {{{}}}", "a: 1,".repeat(3000))),
+        ("a.toml", format!("a = [{}]", "1,".repeat(8_000_000))),
         ("a.toml", format!("a = {}", "[".repeat(100_000))),
         ("a.toml", format!("[{}a]", "a.".repeat(100_000))),
     ] {
         let outcome = capped(project.write("a.yaml", "").write("a.toml", "").write(name, &text), "validate");
         assert_eq!(outcome.code, 2, "{text:.200}\n{:.2000}", outcome.stderr);
         assert_mentions(&outcome.stderr, &[name]);
+    }
+    for item in ["[\"]\",", "[''']',", "[ #]\n"] {
+        project.write("a.toml", "").write("a.yaml", &format!("vars:\n  a: {}", item.repeat(20_000)));
+        assert_mentions(&capped(&project, "validate").expect(2).stderr, &["1000 brackets"]);
     }
     std::fs::File::create(project.path().join("a.toml")).unwrap().set_len(4 << 30).unwrap();
     assert_mentions(&capped(&project, "validate").expect(2).stderr, &["a.toml", "16 MiB"]);
@@ -56,6 +73,12 @@ open('a.hive.zst', 'wb').write(bomb(b'a'))
 block = bomb(long(1 << 31))
 head = b'Obj\x01' + long(2) + text(b'avro.schema') + text(b'"string"') + text(b'avro.codec') + text(b'zstandard') + long(0)
 open('a.avro', 'wb').write(head + b's' * 16 + long(1) + text(block) + b's' * 16)
+for name, start, field in [('csv', b'a\n', b','), ('head.csv', b'', b','), ('hive', b'', b'\x01'), ('jsonl', b'{', b'"a":1,')]:
+    open(f'wide.{name}.zst', 'wb').write(pa.compress(start + field * (40_000_000 // len(field)) + b'1\n', 'zstd', asbytes=True))
+chunk = pa.compress(bytes(1 << 22), 'zstd', asbytes=True)
+footer = ((len(chunk) << 1).to_bytes(3, 'little') + chunk) * 512
+script = b'\x08' + long(len(footer) // 2) + b'\x10\x05\x18' + long(1 << 21)
+open('a.orc', 'wb').write(b'ORC' + footer + script + bytes([len(script)]))
 open('deep.jsonl', 'w').write('{"a": ' + '[' * 1000000 + '\n')
 "#;
 
@@ -68,6 +91,11 @@ fn rows_and_decompression() {
         ("a.jsonl.zst", "128 MiB"),
         ("a.hive.zst", "128 MiB"),
         ("a.avro", "256 MiB"),
+        ("wide.csv.zst", "100000 fields"),
+        ("wide.head.csv.zst", "100000 fields"),
+        ("wide.hive.zst", "100000 fields"),
+        ("wide.jsonl.zst", "100000 fields"),
+        ("a.orc", "64 MiB"),
         ("deep.jsonl", "line 1"),
     ] {
         let outcome = capped(project.job(&format!("path: {name}"), "path: a.csv, mode: replace"), "apply");

@@ -98,3 +98,32 @@ fn of_a_broker() {
         kcat(&["-Ceq", "-t", all.split('"').find(|name| name.starts_with(&prefix)).unwrap()])
     });
 }
+
+#[test]
+fn a_slip_shows_none() {
+    let project = Project::default();
+    let hashed = |keys: &str| format!("jobs:\n  a:\n    from:\n      hash:\n        columns: [a]\n        {keys}");
+    let configured = |keys: &str| format!("links:\n  a:\n    config:\n      user: me\n      {keys}");
+    for (name, text) in [
+        ("a.yaml", hashed("key: s3cret: x")),
+        ("a.yaml", configured("api_key: @s3cret")),
+        ("a.yaml", configured("pem: |\n        one\n        s3cret\u{1}")),
+        ("a.yaml", "links: { a: { url: 'program:./x', config: { api_key: s3cret }, nonsense: 1 } }".into()),
+        ("a.yaml", "links: { a: {url:postgres://u:s3cret@h/d} }".into()),
+        ("a.yaml", "links: { a: { password: !!int s3cret } }".into()),
+        ("a.toml", "[links.a]\npassword = '''\ns3cret\u{1}".into()),
+        ("a.toml", "[links.a.config]\nuser = 'me'\napi_key = s3cret".into()),
+    ] {
+        let outcome = project.write("a.yaml", "").write("a.toml", "").write(name, &text).run(&["validate", "."]);
+        assert!(outcome.expect(2).stderr.contains(name) && !outcome.stderr.contains(SECRET), "{}", outcome.stderr);
+    }
+    for arguments in [
+        &["init", "new", "postgres://u:s3cret@h/d"][..],
+        &["validate", ".", "postgres://u:s3cret@h/d", "--json"],
+        &["sqoop", "import", "--password s3cret"],
+        &["sqoop", "import", "-ps3cret"],
+    ] {
+        let outcome = project.run(arguments);
+        assert!(!format!("{:?}", outcome.expect(2)).contains(SECRET), "{outcome:?}");
+    }
+}

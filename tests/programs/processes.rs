@@ -79,9 +79,9 @@ open('path', 'w').write(path)
 open('seen', 'w').write(f\"{sys.argv[1:-1]} {os.stat(path).st_mode & 0o777:o} {config['api']['key']}\")
 print('log:', config, json.dumps(config), config['api']['key'], 'hunter2', file=sys.stderr); sys.exit(1)",
     );
-    let outcome = project.start(&["apply", ".", "--json", "-v"], &[("KEY", "s3cret\"one\ns3cret-two")]).wait();
+    let outcome = project.start(&["apply", ".", "--json", "-v"], &[("KEY", "s3cret\"one\ns3cret-twö")]).wait();
     outcome.failed(&["log:", "***"]);
-    assert_eq!(rig.noted("seen"), "['a b; $(touch x) *', '--config'] 600 s3cret\"one\ns3cret-two");
+    assert_eq!(rig.noted("seen"), "['a b; $(touch x) *', '--config'] 600 s3cret\"one\ns3cret-twö");
     assert!(!std::path::Path::new(&rig.noted("path")).exists());
     let shown = format!("{outcome:?}{}", project.run(&["history", ".", "--json"]).expect(0).stdout);
     assert!(!shown.contains("s3cret") && !shown.contains("hunter2"), "{shown}");

@@ -124,6 +124,7 @@ fn saved_jobs_are_shared_through_a_database_with_no_password_in_it() {
         assert_eq!(other.lines("t"), ["1", "3"]);
         assert_mentions(&one.ok(&format!("job {meta} --show `it's << j`")).stdout, &["incremental.last.value = 3"]);
         one.ok(&format!("job {meta} --create k -- import -Djavax.jdo.option.ConnectionPassword=hunter2 -Dfs.azure.account.key.a=hunter2 @db --table t"));
+        one.ok(&format!("job {meta} --create l -- import --connect {}?sslpassword=hunter2 --table t", one.jdbc()));
         assert!(!one.db.sql("select definition from engine_sqoop_jobs").contains("hunter2"));
         assert_eq!(one.ok("job --list").stdout, "Available jobs:\n");
     }

@@ -169,7 +169,12 @@ pub fn masked<'a>(text: &str, secrets: impl Iterator<Item = &'a Secret>) -> Stri
     let lines = secrets.flat_map(|secret| secret.expose().lines()).filter(|line| !line.trim().is_empty());
     let mut spellings = Vec::from_iter(lines.flat_map(|line| {
         let json = serde_json::Value::from(line).to_string();
-        [line.to_owned(), json[1..json.len() - 1].to_owned()]
+        let json = &json[1..json.len() - 1];
+        // Python's default.
+        let escape = |unit: u16| {
+            char::from_u32(unit.into()).filter(char::is_ascii).map_or(format!("\\u{unit:04x}"), String::from)
+        };
+        [line.to_owned(), json.to_owned(), json.encode_utf16().map(escape).collect()]
     }));
     spellings.sort_by_key(|spelling| std::cmp::Reverse(spelling.len()));
     spellings.iter().fold(text.into(), |text: String, spelling| text.replace(spelling, "***"))

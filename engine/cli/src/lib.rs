@@ -14,7 +14,7 @@ use std::sync::Arc;
 
 use clap::{CommandFactory, Parser};
 use engine_contract::Connector;
-use engine_manifest::{Diagnostic, Options};
+use engine_manifest::{Diagnostic, Options, hide_passwords};
 
 use args::{Args, Command, Document, Voice};
 use commands::{Outcome, Refusal, Session};
@@ -41,11 +41,14 @@ pub fn main(connectors: &[Arc<dyn Connector>], spare_memory: fn()) -> ExitCode {
             (session, outcome)
         }
         Err(error) if error.use_stderr() && std::env::args_os().any(|argument| argument == "--json") => {
-            let message = error.to_string();
+            let message = hide_passwords(&error.to_string());
             let first_lines =
                 Vec::from_iter(message.lines().take_while(|line| !line.is_empty()).map(str::trim)).join(" ");
             let fault = Diagnostic::general(first_lines.trim_start_matches("error: "), "see `engine --help`");
             (session(&Voice { json: true, ..Voice::default() }), Err(vec![fault]))
+        }
+        Err(error) if error.use_stderr() && hide_passwords(&error.to_string()) != error.to_string() => {
+            clap::Error::raw(error.kind(), hide_passwords(&error.to_string()).trim_start_matches("error: ")).exit()
         }
         Err(error) => error.exit(),
     };

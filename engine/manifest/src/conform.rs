@@ -250,6 +250,11 @@ impl<'a> Item<'a> {
             section("from").or_else(|| section("to")).unwrap_or_else(|| names::suggest(key, known.iter().copied()));
         let meant = names::nearest(key, known.iter().copied()).unwrap_or(key);
         let within = if path.is_empty() { String::new() } else { format!(" in `{path}`") };
-        self.reject(entry.place, &child(path, meant), format!("unknown key `{key}`{within}"), help);
+        self.reject(
+            entry.place,
+            &child(path, meant),
+            format!("unknown key `{}`{within}", mask::hide_passwords(key)),
+            help,
+        );
     }
 }

@@ -1,5 +1,6 @@
 //! Faults in manifests, each with its position, its line and a fix.
 
+use std::collections::HashMap;
 use std::fmt;
 use std::path::PathBuf;
 
@@ -9,6 +10,8 @@ use serde::Serialize;
 
 use crate::mask;
 use crate::tree::Place;
+
+const MOST_FAULTS: usize = 1000;
 
 /// One fault. It holds no secret.
 #[derive(Debug, Clone, Serialize, JsonSchema)]
@@ -100,15 +103,22 @@ impl Lines {
 pub(crate) fn explain(mut faults: Vec<Fault>, files: &[File], secrets: &[Secret]) -> Vec<Diagnostic> {
     faults.sort();
     faults.dedup();
-    let Lines(starts) = Lines::new(files);
-    let locate = |place: Place| locate(place, &files[place.file], &starts[place.file], secrets);
+    if faults.len() > MOST_FAULTS {
+        let more = Fault::general(
+            format!("{} more faults are not shown", faults.len() - MOST_FAULTS),
+            "correct those above first",
+        );
+        faults.splice(MOST_FAULTS.., [more]);
+    }
+    let (Lines(starts), mut masked) = (Lines::new(files), HashMap::new());
+    let mut locate = |place: Place| locate(place, &files[place.file], &starts[place.file], secrets, &mut masked);
     let explained = faults.into_iter().map(|fault| {
-        let location = fault.place.map(locate);
+        let location = fault.place.map(&mut locate);
         let help = match location.as_ref().and_then(|location| pasted(&location.excerpt)) {
             Some(cause) => format!("{cause}; or {}", fault.help),
             None => fault.help,
         };
-        Diagnostic { message: fault.message, location, also: fault.also.map(locate), help }
+        Diagnostic { message: fault.message, location, also: fault.also.map(&mut locate), help }
     });
     explained.collect()
 }
@@ -124,13 +134,22 @@ fn pasted(line: &str) -> Option<String> {
     Some(format!("retype the line, which holds a no-break or invisible space (U+{letter:04X})"))
 }
 
-fn locate(place: Place, file: &File, starts: &[usize], secrets: &[Secret]) -> Location {
+/// `masked` keeps lines by file and number, since a long one may have many faults.
+fn locate(
+    place: Place,
+    file: &File,
+    starts: &[usize],
+    secrets: &[Secret],
+    masked: &mut HashMap<(usize, usize), String>,
+) -> Location {
     const WIDTH: usize = 160;
     let offset = file.text.floor_char_boundary(place.offset);
     let line = starts.partition_point(|start| *start <= offset);
-    let text_of = |line: usize| file.text[starts[line - 1]..].lines().next().unwrap_or_default();
     let column = file.text[starts[line - 1]..offset].chars().count();
-    let masked = mask::line(text_of(line), if line > 1 { text_of(line - 1) } else { "" }, secrets);
+    let masked = masked.entry((place.file, line)).or_insert_with(|| {
+        let length = file.text[starts[line - 1]..].lines().next().unwrap_or_default().len();
+        mask::last_line(&file.text[..starts[line - 1] + length], secrets)
+    });
     let skipped = column.saturating_sub(WIDTH * 3 / 4);
     let printable = |letter: char| if letter.is_control() { ' ' } else { letter };
     let excerpt: String = masked.chars().skip(skipped).take(WIDTH).map(printable).collect();

@@ -33,6 +33,7 @@ mod tree;
 mod units;
 mod url;
 mod vars;
+mod weighing;
 mod window;
 
 pub use backfill::{Backfill, edge as window_edge};
@@ -40,6 +41,7 @@ pub use diagnostic::{Diagnostic, Location};
 pub use graph::Graph;
 pub use job::{Common, FromSide, Hash, Job, Lookback, MetaColumns, NewFiles, Origin, Role, SqlJob, ToSide, Work};
 pub use link::{OpenLink, open_url};
+pub use mask::hide_passwords;
 pub use project::{Listing, Options, Outline, Project, Purpose, load, load_text};
 pub use rivals::Rivals;
 pub use secrets::Secrets;

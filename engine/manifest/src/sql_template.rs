@@ -64,7 +64,7 @@ impl SqlTemplate {
         let parts = self.slots.iter().map(|slot| match slot {
             Slot::Fixed(part) => Ok(part.clone()),
             Slot::Late { expression, .. } => {
-                let part = self.scope.evaluate(expression, Some(marks)).and_then(|value| sql_part(&value));
+                let part = self.scope.evaluate_again(expression, Some(marks)).and_then(|value| sql_part(&value));
                 part.map_err(|_| Error::new(format!("cannot evaluate `{expression}` with this run's marks")))
             }
         });

@@ -9,6 +9,7 @@ use minijinja::value::{Object, ObjectRepr, ValueKind};
 use minijinja::{Environment, UndefinedBehavior, Value};
 
 use crate::secrets::Private;
+use crate::weighing;
 
 const LONGEST_EXPRESSION: usize = 2000;
 pub(crate) const LONGEST_RESULT: usize = 4 << 20;
@@ -19,6 +20,7 @@ static JINJA: LazyLock<Environment<'static>> = LazyLock::new(|| {
     jinja.set_undefined_behavior(UndefinedBehavior::Strict);
     jinja.set_fuel(Some(100_000));
     jinja.add_filter("ident", |name: String| Value::from_object(Typed(SqlPart::Identifier(name))));
+    jinja.add_filter(weighing::FILTER, weighing::weigh);
     // It would print every variable.
     jinja.remove_global("debug");
     jinja
@@ -119,6 +121,7 @@ pub(crate) struct Scope {
     /// The vars whose values come from the environment.
     pub private_vars: Arc<BTreeMap<String, Failure>>,
     pub private: Private,
+    pub total: weighing::Total,
     pub run_id: String,
     /// Those of `job`, `item`, `schema` and `table` that have a value here.
     pub own: BTreeMap<&'static str, Value>,
@@ -164,7 +167,9 @@ fn compile(expression: &str) -> Result<minijinja::Expression<'static, 'static>, 
             "put the value in a var",
         ));
     }
-    JINJA.compile_expression_owned(expression.to_owned()).map_err(|error| invalid(describe(expression, &error), help))
+    weighing::weighed(expression)
+        .and_then(|text| JINJA.compile_expression_owned(text))
+        .map_err(|error| invalid(describe(expression, &error), help))
 }
 
 fn describe(expression: &str, error: &minijinja::Error) -> String {
@@ -186,7 +191,16 @@ impl Scope {
         }
     }
 
+    /// While manifests are loaded. The result may be kept, so it counts towards their limit.
     pub fn evaluate(&self, expression: &str, marks: Option<&Marks>) -> Result<Value, Failure> {
+        if self.total.is_exceeded() {
+            let message = format!("the templates of all manifests give more than {} values", weighing::MOST_IN_ALL);
+            return Err(invalid(message, "make them smaller, or load fewer manifests at once"));
+        }
+        self.evaluate_again(expression, marks).inspect(|value| self.total.add(value))
+    }
+
+    pub fn evaluate_again(&self, expression: &str, marks: Option<&Marks>) -> Result<Value, Failure> {
         let compiled = compile(expression)?;
         let mut used: Vec<String> = compiled.undeclared_variables(true).into_iter().collect();
         used.sort();

@@ -129,7 +129,18 @@ pub fn flags_of(tool: Tool, arguments: &[String]) -> Result<Command> {
         let Some(flag) = flag.filter(|flag| flag.is_of(tool)) else {
             let others = names::suggest(name, FLAGS.iter().filter(|flag| flag.is_of(tool)).map(|flag| flag.names[0]));
             let help = if others.starts_with("did you") && flag.is_none() { format!("{others} {see}") } else { see };
-            return Err(usage(format!("`sqoop {}` has no flag `{spelled}`", tool.name()), help));
+            // What follows may be a password: on the same line of an options file, or as MySQL's client takes it.
+            let (shown, help) = match argument.split_once(char::is_whitespace) {
+                Some((first, _)) if name.contains(char::is_whitespace) => (
+                    format!("{first} …"),
+                    "give a flag and its value as two arguments, or on two lines of an options file".into(),
+                ),
+                _ if flag.is_none() && name.len() > 1 && (argument.starts_with("-p") || argument.starts_with("-P")) => {
+                    (format!("{}…", &argument[..2]), help)
+                }
+                _ => (spelled, help),
+            };
+            return Err(usage(format!("`sqoop {}` has no flag `{shown}`", tool.name()), help));
         };
         let value = match flag.value {
             _ if flag.fate == Fate::Refused => return Err(usage(format!("`{spelled}` is refused"), flag.text)),

@@ -79,9 +79,9 @@ impl Manifest {
         let mut bare = self.clone();
         for (name, link) in &mut bare.links {
             let (url, had) = crate::connect::without_password(link["url"].as_str().unwrap_or_default());
+            link["url"] = json!(url);
             if had || !link["password"].is_null() {
-                (link["url"], link["password"]) =
-                    (json!(url), json!(format!("<< env.{}_PASSWORD >>", name.to_uppercase())));
+                link["password"] = json!(format!("<< env.{}_PASSWORD >>", name.to_uppercase()));
             }
         }
         bare.yaml()

@@ -8,7 +8,14 @@ use toml::de::{DeTable, DeValue};
 use crate::diagnostic::Fault;
 use crate::tree::{Data, Entry, Node, Place};
 
+/// The parser takes hundreds of bytes for each value, so what parts values is counted first.
+const MOST_MARKS: usize = 1_000_000;
+
 pub(super) fn parse(text: &str, start: Place) -> Result<Node, Fault> {
+    if let Some((offset, _)) = text.match_indices([',', '=', '.', '[']).nth(MOST_MARKS) {
+        let message = format!("the file has more than {MOST_MARKS} of `,`, `=`, `.` and `[`");
+        return Err(Fault::at(Place { offset, ..start }, message, "split it into several"));
+    }
     let table = DeTable::parse(text).map_err(|error| {
         let (span, message) = (error.span().unwrap_or(0..0), error.message());
         let help = match message.contains("duplicate") {

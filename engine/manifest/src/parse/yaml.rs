@@ -35,10 +35,26 @@ pub(super) fn parse(text: &str, start: Place, faults: &mut Vec<Fault>) -> Result
     Ok(documents)
 }
 
+/// A bracket in a string or a comment closes none that was opened outside it.
 fn refuse_deep_brackets(text: &str, start: Place) -> Result<(), Fault> {
-    let mut depth = 0usize;
+    let (mut depth, mut last, mut is_escaped) = (0usize, b' ', false);
+    // The byte that ends the string or the comment, and the depth at which it began.
+    let mut inside: Option<(u8, usize)> = None;
     for (offset, byte) in text.bytes().enumerate() {
-        depth = (depth + usize::from(b"[{".contains(&byte))).saturating_sub(b"]}".contains(&byte).into());
+        match (inside, byte) {
+            (Some((end, outer)), _) if byte == end && !is_escaped => (inside, depth) = (None, outer),
+            (None, b'"' | b'\'') if depth > 0 && (b"[{,:".contains(&last) || last == byte) => {
+                inside = Some((byte, depth))
+            }
+            (None, b'#') if depth > 0 && text.as_bytes()[offset - 1].is_ascii_whitespace() => {
+                inside = Some((b'\n', depth))
+            }
+            (_, b'[' | b'{') => depth += 1,
+            (_, b']' | b'}') => depth = depth.saturating_sub(1).max(inside.map_or(0, |(_, outer)| outer)),
+            _ => {}
+        }
+        is_escaped = !is_escaped && byte == b'\\' && matches!(inside, Some((b'"', _)));
+        last = if byte.is_ascii_whitespace() { last } else { byte };
         if depth > DEEPEST {
             let message = format!("more than {DEEPEST} brackets are open here");
             return Err(Fault::at(
@@ -61,6 +77,9 @@ fn explain(error: &serde_yaml::Error, text: &str, start: Place) -> Fault {
         (TOO_LARGE, "use fewer aliases of aliases; `defaults` shares settings among jobs")
     } else if message.contains("recursion limit") {
         ("it nests too deeply", "a manifest nests only a few levels, and an anchor cannot hold its own alias")
+    } else if message.contains("invalid value: string") {
+        // It would repeat the value.
+        ("a value does not fit its `!!` tag", "remove the tag, or put quotes around a value that starts with `!`")
     } else if message.contains("mapping values") {
         (message.as_str(), "put quotes around a value that holds `: `, and check the indentation")
     } else if message.contains("cannot start any token") || message.contains("tab") {

@@ -101,16 +101,20 @@ pub fn without_password(url: &str) -> (String, bool) {
         _ => url.into(),
     };
     let between = if bare.contains('?') { '&' } else { ';' };
-    for key in ["password=", "pwd="] {
-        while let Some((start, _)) =
-            bare.to_ascii_lowercase().match_indices(key).find(|(at, _)| bare[..*at].ends_with(['?', '&', ';', ':']))
-        {
-            let value = &bare[start + key.len()..];
+    let mut had = bare != url;
+    // Such as `sslpassword` too, which is not the account's.
+    for ending in ["password=", "pwd=", "secret=", "token="] {
+        while let Some((start, at)) = bare.to_ascii_lowercase().match_indices(ending).find_map(|(at, _)| {
+            let before =
+                bare[..at].trim_end_matches(|letter: char| letter.is_ascii_alphanumeric() || "._-".contains(letter));
+            before.ends_with(['?', '&', ';', ':']).then_some((before.len(), at))
+        }) {
+            let value = &bare[at + ending.len()..];
             let close = value.starts_with('{').then(|| value.replace("}}", "  ").find('}')).flatten().unwrap_or(0);
-            let end = value[close..].find(between).map_or(bare.len(), |at| start + key.len() + close + at + 1);
+            let end = value[close..].find(between).map_or(bare.len(), |length| at + ending.len() + close + length + 1);
+            had |= start == at && ending.starts_with('p');
             bare.replace_range(start..end, "");
         }
     }
-    let had = bare != url;
     (bare, had)
 }

@@ -114,10 +114,20 @@ impl<'a> Reading<'a> {
         self.rows[self.titles..].iter().all(|row| !row.cells.iter().any(Cell::is_bare))
     }
 
+    fn is_even(&self) -> bool {
+        self.rows.iter().skip(self.titles).all(|row| row.cells.len() == self.width())
+    }
+
+    /// One cell above a table of only text, which may as well be a column whose values hold the delimiter.
+    fn may_have_title(&self) -> bool {
+        let [_, header, rest @ ..] = &self.rows[..] else { return false };
+        let is_like_header = |row: &Row<'_>| row.cells.len() == header.cells.len();
+        header.filled() > 1 && !header.has_number() && !rest.is_empty() && rest.iter().all(is_like_header)
+    }
+
     /// Higher is more likely.
     fn rank(&self) -> (bool, bool, Reverse<usize>, usize) {
-        let even = self.rows.iter().skip(self.titles).all(|row| row.cells.len() == self.width());
-        (self.width() > 1, even && self.flaw.is_none(), Reverse(self.titles), self.width())
+        (self.width() > 1, self.is_even() && self.flaw.is_none(), Reverse(self.titles), self.width())
     }
 }
 
@@ -174,6 +184,14 @@ pub fn sniff(file: Stored, codec: &Codec, notes: &Notes) -> Result<Option<Input>
             let error = Error::new(format!("the delimiter could be {one:?} or {other:?}")).help("set `csv.delimiter`");
             return Err(located(error, first.start));
         }
+        let is_in_doubt = find_titles && given.is_none() && best.width() == 1 && best.is_even();
+        if let Some(rival) = readings.iter().find(|rival| is_in_doubt && rival.may_have_title()) {
+            let (path, delimiter) = (file.path.display(), char::from(rival.syntax.delimiter));
+            notes.warn(format!(
+                "`{path}`: read as one column, though {delimiter:?} splits all other lines evenly; \
+                 if the first is a title, set `csv.skip_rows: 1`"
+            ));
+        }
         let names = names(best, first, &settings).map_err(|error| located(error, first.start))?;
         if best.titles > 0 {
             notes.warn(format!(
@@ -226,7 +244,12 @@ fn preamble(text: &str, newline: u8, settings: &Settings) -> (usize, Option<u8>)
     let mut lines = text[from..].split_inclusive(char::from(newline));
     from += lines.by_ref().take(settings.skip_rows.unwrap_or(0) as usize).map(str::len).sum::<usize>();
     let line = lines.next().unwrap_or_default();
-    match line.trim_end_matches(['\r', '\n']).strip_prefix("sep=").map(str::as_bytes) {
+    let bare = line.trim_end_matches(['\r', '\n']);
+    // Excel takes it in quotes too. It could then be a value, or the name of the only column.
+    let unquoted = bare.strip_prefix('"').and_then(|rest| rest.strip_suffix('"'));
+    let is_used = |inner: &&str| lines.next().zip(inner.chars().last()).is_some_and(|(next, last)| next.contains(last));
+    let unquoted = unquoted.filter(|_| settings.header).filter(is_used);
+    match unquoted.unwrap_or(bare).strip_prefix("sep=").map(str::as_bytes) {
         Some(&[delimiter]) if !delimiter.is_ascii_alphanumeric() => (from + line.len(), Some(delimiter)),
         _ => (from, None),
     }

@@ -5,6 +5,8 @@ use engine_contract::Error;
 use memchr::{memchr, memchr_iter, memrchr};
 use serde::{Deserialize, Serialize};
 
+use crate::formats::text::{MOST_FIELDS, too_many_fields};
+
 /// A quote opens a cell only as its first character, and stands doubled inside it.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub struct Syntax {
@@ -67,6 +69,7 @@ pub fn is_empty_row(cells: &[Cell<'_>], width: usize) -> bool {
 pub enum Flaw {
     Unclosed,
     AfterQuote,
+    Wide,
 }
 
 impl From<Flaw> for Error {
@@ -74,6 +77,7 @@ impl From<Flaw> for Error {
         Error::new(match flaw {
             Flaw::Unclosed => "a quote is opened and never closed",
             Flaw::AfterQuote => "a quoted field goes on after its closing quote",
+            Flaw::Wide => return too_many_fields(),
         })
         .help(
             "close each quoted field and double the quotes inside it; \
@@ -127,6 +131,9 @@ impl<'a> Records<'a> {
             if bytes.get(end) != Some(&delimiter) {
                 self.at = at.min(bytes.len());
                 return Ok(true);
+            }
+            if cells.len() >= MOST_FIELDS {
+                return Err(Flaw::Wide);
             }
         }
     }

@@ -32,9 +32,9 @@ impl HiveText {
         self.separators().take(USUAL_LEVELS)
     }
 
-    /// Replaces `parts` with what stands between the separators that are not escaped.
+    /// Replaces `parts` with what stands between the separators that are not escaped. Past `most`, the rest is one more.
     #[inline(always)]
-    pub(super) fn split<'a>(&self, bytes: &'a [u8], separator: u8, parts: &mut Vec<&'a [u8]>) {
+    pub(super) fn split<'a>(&self, bytes: &'a [u8], (separator, most): (u8, usize), parts: &mut Vec<&'a [u8]>) {
         parts.clear();
         let (mut start, mut escaped) = (0, usize::MAX);
         for at in memchr::memchr2_iter(separator, self.escape.unwrap_or(separator), bytes) {
@@ -44,6 +44,9 @@ impl HiveText {
             if bytes[at] == separator {
                 parts.push(&bytes[start..at]);
                 start = at + 1;
+                if parts.len() == most {
+                    break;
+                }
             } else {
                 escaped = at + 1;
             }

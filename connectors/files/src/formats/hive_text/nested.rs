@@ -7,11 +7,13 @@ use crate::formats::hive_type::HiveType;
 use crate::formats::scalars::json;
 use crate::spec::HiveText;
 
+const MOST_ITEMS: usize = 16_000_000;
+
 impl HiveText {
     fn parts<'a>(&self, field: &'a [u8], level: usize) -> Option<Vec<&'a [u8]>> {
         let mut parts = Vec::new();
-        self.split(field, self.separators().nth(level)?, &mut parts);
-        Some(parts)
+        self.split(field, (self.separators().nth(level)?, MOST_ITEMS), &mut parts);
+        (parts.len() <= MOST_ITEMS).then_some(parts)
     }
 
     /// What stands before the first separator, and all that follows it.

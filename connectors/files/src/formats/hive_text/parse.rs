@@ -9,6 +9,7 @@ use super::fields::is_string;
 use crate::formats::columns::positions;
 use crate::formats::hive_type::HiveType;
 use crate::formats::records::{self, Chunk, Records, Rows};
+use crate::formats::text::MOST_FIELDS;
 use crate::formats::{Outlet, Section, scalars};
 use crate::spec::HiveText;
 use crate::store::Stored;
@@ -89,7 +90,7 @@ impl Parser {
         let (text, mut fields, mut scratch) = (&self.table.text, Vec::new(), Vec::new());
         let mut rows = Rows::new(&self.layout, &chunk.place, chunk.rows.len());
         for row in chunk.rows() {
-            text.split(row, text.field, &mut fields);
+            text.split(row, (text.field, MOST_FIELDS), &mut fields);
             if !self.table.fits(&fields) {
                 rows.malformed(self.table.ragged(fields.len()), row)?;
                 continue;

@@ -11,6 +11,7 @@ use crate::formats::columns::of_schema;
 use crate::formats::hive_type::listed;
 use crate::formats::records::{Chunk, Records};
 use crate::formats::text::types::{self, Extent};
+use crate::formats::text::{MOST_FIELDS, too_many_fields};
 use crate::pipeline::blocking;
 use crate::spec::{Codec, HiveText};
 
@@ -97,7 +98,10 @@ pub async fn width(records: &impl Records, text: &HiveText) -> Result<Option<usi
         let mut width = None;
         records.chunks(None, &mut |chunk| {
             let mut fields = Vec::new();
-            text.split(chunk.rows().next().unwrap_or_default(), text.field, &mut fields);
+            text.split(chunk.rows().next().unwrap_or_default(), (text.field, MOST_FIELDS), &mut fields);
+            if fields.len() > MOST_FIELDS {
+                return Err(chunk.place.locate(too_many_fields(), 0));
+            }
             width = Some(fields.len());
             Ok(false)
         })?;
@@ -109,7 +113,7 @@ pub async fn width(records: &impl Records, text: &HiveText) -> Result<Option<usi
 fn observe(table: &Table, chunk: &Chunk) -> Vec<Evidence> {
     let (mut columns, mut fields) = (vec![Evidence::Nothing; table.columns.len()], Vec::new());
     for row in chunk.rows() {
-        table.text.split(row, table.text.field, &mut fields);
+        table.text.split(row, (table.text.field, MOST_FIELDS), &mut fields);
         // The read proper reports a ragged row.
         for (column, field) in columns.iter_mut().zip(&fields).filter(|_| table.fits(&fields)) {
             if *column != Evidence::TEXT && !table.text.is_null(field) {

@@ -9,7 +9,7 @@ use engine_contract::{Error, Result};
 use serde::de::IgnoredAny;
 
 use super::tokens::{self, Kind};
-use crate::formats::text::{Body, Faults};
+use crate::formats::text::{Body, Faults, MOST_FIELDS, too_many_fields};
 
 pub const ONE_A_LINE: &str = "JSON Lines has one whole object on each line";
 
@@ -37,6 +37,7 @@ enum Flaw {
     /// What was expected, and at which offset.
     Expected(&'static str, usize),
     Repeated(usize),
+    Wide,
 }
 
 #[derive(Default)]
@@ -83,7 +84,7 @@ pub fn each<'a>(
             outcome => {
                 let end = parser.end_of_line(start);
                 let error = match outcome {
-                    Err(flaw @ Flaw::Repeated(_)) if !faults.is_invalid(end) => {
+                    Err(flaw @ (Flaw::Repeated(_) | Flaw::Wide)) if !faults.is_invalid(end) => {
                         parser.explain(flaw, start, end, "a line")
                     }
                     Err(flaw) if !faults.is_invalid(end) => parser
@@ -205,6 +206,7 @@ impl<'a> Parser<'a> {
         let (text, bytes) = (self.text, self.text.as_bytes());
         let opening = self.after_spaces(start);
         let quote = match (bytes.get(opening), count) {
+            (Some(b','), MOST_FIELDS..) => return Err(Flaw::Wide),
             (Some(b'{'), 0) | (Some(b','), 1..) => self.after_spaces(opening + 1),
             (Some(b'}'), 1..) => return Ok((opening, false)),
             _ => return Err(Flaw::Expected(if count == 0 { "`{`" } else { "`,` or `}`" }, opening)),
@@ -269,6 +271,7 @@ impl<'a> Parser<'a> {
     fn explain(&self, flaw: Flaw, start: usize, end: usize, unit: &str) -> Error {
         let (expected, at) = match flaw {
             Flaw::Expected(expected, at) => (expected, at.min(end)),
+            Flaw::Wide => return too_many_fields(),
             Flaw::Repeated(key) => {
                 return Error::new(format!("an object has the key {:?} twice", self.keys[key]))
                     .help("remove or rename one of them, since a column holds one value");

@@ -22,7 +22,7 @@ pub fn check(file: &Opened, tail: &Tail, stripe: &StripeFooter, offset: u64) -> 
         let mut start = offset;
         for stream in &stripe.streams {
             if stream.column() as usize == column && stream.kind() == kind {
-                return plain(file.range(start, stream.length() as usize)?, &tail.metadata);
+                return plain(file.range(start, stream.length() as usize)?, &tail.metadata, 256 << 20);
             }
             start = start.saturating_add(stream.length());
         }

@@ -21,6 +21,7 @@ use crate::formats::scalars::{Clock, Era};
 use crate::store::{Opened, Stored};
 
 const DEEPEST: usize = 100;
+const LARGEST_FOOTER: u64 = 64 << 20;
 /// Among the writers that a footer can name.
 const JAVA: u32 = 0;
 /// A chunk's header has 23 bits for its length.
@@ -34,14 +35,19 @@ pub struct Tail {
     pub fields: Fields,
 }
 
-pub fn plain(stream: Bytes, metadata: &FileMetadata) -> Result<Vec<u8>, Fault> {
+pub fn plain(stream: Bytes, metadata: &FileMetadata, most: u64) -> Result<Vec<u8>, Fault> {
     let mut plain = Vec::new();
-    orc_rust::compression::Decompressor::new(stream, metadata.compression(), Vec::new()).read_to_end(&mut plain)?;
+    orc_rust::compression::Decompressor::new(stream, metadata.compression(), Vec::new())
+        .take(most + 1)
+        .read_to_end(&mut plain)?;
+    if plain.len() as u64 > most {
+        return Err(format!("a part of it unpacks to more than {} MiB", most >> 20).into());
+    }
     Ok(plain)
 }
 
 pub fn unpack<T: Message + Default>(stream: Bytes, metadata: &FileMetadata) -> Result<T, Fault> {
-    Ok(T::decode(plain(stream, metadata)?.as_slice())?)
+    Ok(T::decode(plain(stream, metadata, LARGEST_FOOTER)?.as_slice())?)
 }
 
 /// The metadata of a file with these types and no rows, since `orc-rust` builds its own only from bytes.

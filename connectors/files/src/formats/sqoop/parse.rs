@@ -12,6 +12,7 @@ use super::java;
 use super::lines::{End, Lines, Scanner, Span};
 use crate::formats::columns::{of_schema, positions};
 use crate::formats::records::{self, Chunk, Records, Rows};
+use crate::formats::text::{MOST_FIELDS, too_many_fields};
 use crate::formats::{Outlet, Reading, Section, column};
 use crate::spec::Codec;
 use crate::store::Stored;
@@ -25,7 +26,7 @@ pub struct Input {
 
 fn split(scanner: &Scanner, row: &[u8], fields: &mut Vec<Span>) {
     fields.clear();
-    while fields.last().is_none_or(|last| last.end == End::Field) {
+    while fields.len() <= MOST_FIELDS && fields.last().is_none_or(|last| last.end == End::Field) {
         fields.push(scanner.field(row, fields.last().map_or(0, |last| last.next)));
     }
 }
@@ -40,8 +41,10 @@ fn width(files: &[Lines]) -> Result<usize> {
             }
             Ok(fields.is_empty())
         })?;
-        if !fields.is_empty() {
-            return Ok(fields.len());
+        match fields.len() {
+            0 => {}
+            width @ ..=MOST_FIELDS => return Ok(width),
+            _ => return Err(too_many_fields().detail("file", lines.file.path.display().to_string())),
         }
     }
     Err(Error::new("the files have no rows, so they have no columns").help("list the columns in `from.sqoop.columns`"))

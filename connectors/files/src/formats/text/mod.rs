@@ -36,3 +36,11 @@ pub fn unhex<'a>(digits: &str, out: &'a mut Vec<u8>) -> Option<&'a [u8]> {
     }
     Some(out)
 }
+
+/// Of a row. Each takes more memory than its delimiter.
+pub const MOST_FIELDS: usize = 100_000;
+
+pub fn too_many_fields() -> engine_contract::Error {
+    engine_contract::Error::new(format!("a row has more than {MOST_FIELDS} fields"))
+        .help("check the file's format, its delimiter and its line ends")
+}
