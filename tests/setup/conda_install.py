@@ -1,6 +1,7 @@
 """Installs conda-forge packages into a folder, on a machine that has no conda client."""
 
 import asyncio
+import os
 import sys
 
 from rattler import VirtualPackage, install, solve
@@ -13,3 +14,5 @@ async def main(prefix: str, specs: list[str]) -> None:
 
 if __name__ == "__main__":
     asyncio.run(main(sys.argv[1], sys.argv[2:]))
+    # Rattler's threads can abort an interpreter that is shutting down.
+    os._exit(0)
