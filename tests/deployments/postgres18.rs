@@ -88,3 +88,18 @@ fn the_servers_limits_on_idleness_end_no_job_and_those_on_work_name_their_fix() 
     project.links(&url(""), &free).apply().failed(&["?options=-cstatement_timeout=0"]);
     assert_eq!(project.links(&free, &free).apply().written(), 1);
 }
+
+#[test]
+fn its_new_constraints_are_understood() {
+    let server = Extra::start("postgres18", &[]);
+    let sql = |sql: &str| server.psql("postgres", sql);
+    sql("create table t (id int4range, during int4range, note text); insert into t values ('[1,2)', '[1,5)', null);
+         alter table t add constraint later not null note not valid;
+         create table temporal (like t, primary key (id, during without overlaps)); alter table temporal alter note drop not null;
+         insert into temporal values ('[1,2)', '[1,5)', 'old')");
+    let project = Project::between(&server.url("postgres"), &server.url("postgres"));
+    for (table, mode) in [("made", "replace"), ("temporal", "upsert")] {
+        project.job("table: t", &format!("table: {table}, mode: {mode}")).apply().succeeded();
+        assert_eq!(sql(&format!("table {table}")), "[1,2)|[1,5)|");
+    }
+}

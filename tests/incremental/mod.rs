@@ -13,6 +13,7 @@ mod refresh;
 mod refusals;
 mod rejects;
 mod removal;
+mod retyping;
 mod scripts;
 mod windows;
 mod zones;

@@ -138,3 +138,14 @@ fn a_table_can_be_replaced_from_itself() {
     assert_eq!(project.job("table: t, where: g % 2 = 0", "table: t, mode: replace").apply().written(), 15_000);
     assert_eq!(source.sql("select count(*), min(g) from t"), "15000\t2");
 }
+
+#[test]
+fn an_upsert_finds_a_row_in_a_table_that_inherits() {
+    let pair = crate::support::Pair::new(
+        crate::support::Kind::Postgres,
+        "create table t (id int primary key, v text); insert into t values (1, 'new')",
+    );
+    pair.prepare("create table t (id int primary key, v text); create table heir () inherits (t); insert into heir values (1, 'old')");
+    pair.project.job("table: t", "table: t, mode: upsert").apply().succeeded();
+    pair.mirrors("t", "id v");
+}

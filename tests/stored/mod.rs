@@ -35,7 +35,8 @@ fn assert_opens(project: &Project) {
 #[track_caller]
 fn assert_refused<T: PartialEq + std::fmt::Debug>(project: &Project, state: impl Fn() -> T) {
     let before = state();
-    for command in [&["apply", "."][..], &["apply", ".", "--full-refresh"], &["status", "."]] {
+    let reset = ["state", ".", "--select", "copy", "--reset"];
+    for command in [&["apply", "."][..], &["apply", ".", "--full-refresh"], &["status", "."], &reset] {
         project.run(&[command, &["--json"]].concat()).failed(&["upgrade engine"]);
     }
     assert_eq!(state(), before);
@@ -58,10 +59,17 @@ fn databases_open_format_1_and_refuse_a_later_one() {
         assert_eq!(db.rows("out", &["id"]), Rows::of(&["1", "2", "3", "4"]), "{kind:?}");
 
         let (tables, format) = if db.by_odbc { ("_engine_odbc", "state_format") } else { ("_engine", "format") };
+        db.sql(&format!("update {tables}_state set mark = replace(mark, '\"format\":1', '\"format\":2')"));
+        assert_refused(&project, || db.sql(&format!("select mark from {tables}_state; select * from {tables}_runs")));
         db.sql(&format!("update {tables}_state set {format} = 2"));
         assert_refused(&project, || {
             (db.sql(&format!("select * from {tables}_state; select * from {tables}_runs")), db.rows("out", &["id"]))
         });
+        // Nor may another job replace the rows that it vouches for.
+        project
+            .job_with("state_id: other", "table: t", "table: out, mode: replace")
+            .apply()
+            .failed(&["upgrade engine"]);
     }
 }
 

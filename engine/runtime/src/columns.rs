@@ -10,6 +10,7 @@ use engine_manifest::spec::{DeletePolicy, NewColumns};
 use engine_manifest::{Job, Marks, SqlTemplate};
 
 use crate::job::Start;
+use crate::retyping::Retyped;
 
 const HASH: Type = Type::Text { max_chars: Some(64) };
 
@@ -44,6 +45,7 @@ pub(crate) struct Columns {
     pub gains_source_column: bool,
     /// See [`crate::evolution::inferred`].
     pub inferred: Vec<String>,
+    pub retyped: Vec<Retyped>,
 }
 
 fn find<'a>(setting: &str, wanted: &str, among: impl Iterator<Item = &'a str> + Clone) -> Result<usize> {
@@ -138,6 +140,11 @@ impl Columns {
             _ => None,
         };
         among.into_iter().filter_map(source).collect()
+    }
+
+    /// By its name in the source.
+    pub fn retyped(&self, name: &str) -> Option<&Retyped> {
+        self.retyped.iter().find(|column| column.name == name)
     }
 
     pub fn is_inferred(&self, name: &str) -> bool {

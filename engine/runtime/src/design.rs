@@ -85,6 +85,7 @@ pub(crate) async fn describe(
         }
         let mut columns = Columns::plan(job, &shape, found, &pass.start, marks)?;
         columns.inferred = evolution::inferred(job, &columns.incoming, found)?;
+        columns.retyped = evolution::retyped(job, &columns, found)?;
         if !(typed && columns.gains_source_column) {
             return Ok((shape, columns, typed));
         }
@@ -155,6 +156,10 @@ impl<'a> Design<'a> {
                 &job.from.origin,
                 notes,
             )?;
+        }
+        if self.found.exists && !run.settings.full_refresh && (self.mode != Mode::Replace || job.has_mark()) {
+            let [from, to] = [&job.from.link, &job.to.link].map(|name| run.project.links[name].kind.name);
+            crate::retyping::check(job, &self.columns, from == to, notes)?;
         }
         let wanted = self.wanted(pass);
         // Staged lanes are the dearer kind, so they tell how many loaders there can be.

@@ -8,6 +8,7 @@ use engine_manifest::{Job, Origin};
 use serde::{Deserialize, Serialize};
 
 use crate::columns::{Columns, made};
+use crate::retyping::Retyped;
 
 /// As the target keeps it. Later versions must read this format.
 #[derive(Serialize, Deserialize)]
@@ -21,7 +22,7 @@ struct Remembered {
     /// The engine made the column, with a type that it chose from the job's files.
     #[serde(default)]
     inferred: bool,
-    /// It did not come, and is listed only for being `inferred`.
+    /// It did not come, and is listed only for being `inferred`, or else for being the cursor.
     #[serde(default)]
     gone: bool,
 }
@@ -78,7 +79,33 @@ pub(crate) fn remember(all: &Columns) -> Result<String> {
         inferred: true,
         gone: true,
     });
-    Ok(serde_json::to_string(&remembered.chain(gone).collect::<Vec<_>>())?)
+    let cursor = unloaded_cursor(all).map(|Column { name, ty, nullable, native }| Remembered {
+        name: name.clone(),
+        ty: *ty,
+        native: native.name.clone(),
+        detail: 0,
+        nullable: *nullable,
+        inferred: false,
+        gone: true,
+    });
+    Ok(serde_json::to_string(&remembered.chain(gone).chain(cursor).collect::<Vec<_>>())?)
+}
+
+fn unloaded_cursor(all: &Columns) -> Option<&Column> {
+    all.cursor.as_ref().filter(|_| all.cursor_position().is_none())
+}
+
+pub(crate) fn retyped(job: &Job, all: &Columns, found: &Found) -> Result<Vec<Retyped>> {
+    let old = recall(found.columns.as_deref().filter(|_| !infers(&job.from.origin)))?;
+    let loaded =
+        all.incoming.iter().filter(|column| !column.supplied).map(|column| (&column.name, false, &column.source));
+    let each = loaded.chain(unloaded_cursor(all).map(|cursor| (&cursor.name, true, cursor))).filter_map(
+        |(name, gone, new)| {
+            let old = old.iter().find(|old| old.name == *name && old.gone == gone && !old.inferred)?;
+            Retyped::of((old.ty, &old.native), new)
+        },
+    );
+    Ok(each.collect())
 }
 
 /// Gives a sparse source the columns that it had at the job's last publish and that none of its rows has now, where

@@ -150,7 +150,9 @@ impl<'a> Pass<'a> {
 
     pub async fn claim(&mut self, link: &OpenLink, claim: &Claim) -> Result<Found> {
         let Claimed { target, found } = link.link.claim(claim, self.notes.clone()).await?;
-        (*self.held.get_mut(), self.claimed) = (Some(target), Some((claim.clone(), found.epoch)));
+        *self.held.get_mut() = Some(target);
+        found.mark.as_deref().map_or(Ok(()), Mark::refuse_later)?;
+        self.claimed = Some((claim.clone(), found.epoch));
         let mark = found.mark.as_deref().and_then(Mark::shown).map(|mark| format!(", whose mark is {mark}"));
         self.progress.tell(format!("claimed {}{}", found.address, mark.unwrap_or_default()));
         Ok(found)

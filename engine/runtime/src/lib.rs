@@ -24,6 +24,7 @@ mod report;
 mod resources;
 mod respell;
 mod resume;
+mod retyping;
 mod schedule;
 mod script;
 mod shown;

@@ -14,6 +14,8 @@ pub(crate) struct Attribute {
     pub number: i16,
     pub ty: PgType,
     pub not_null: bool,
+    /// Its NOT NULL is NOT VALID, and so holds only for new rows.
+    pub unproven: bool,
     pub generated: bool,
     /// A default or an identity, which may draw on a sequence.
     pub has_default: bool,
@@ -30,6 +32,13 @@ pub(crate) struct Table {
     pub rows: Option<u64>,
     pub attributes: Vec<Attribute>,
     pub primary_key: Vec<String>,
+}
+
+impl Table {
+    /// Its keys and indexes do not reach into the tables that inherit from it.
+    pub fn is_inherited(&self) -> bool {
+        self.kind == "r" && self.has_children
+    }
 }
 
 /// Queries whose rows [`attributes`] reads. `source` has the columns of `pg_attribute`.
@@ -50,7 +59,8 @@ pub(crate) fn attributes_of_new(table: &str) -> String {
 pub(crate) fn describe(relation: &str) -> String {
     format!(
         "SELECT 'table', oid::int8, relkind::text, relhassubclass, pg_relation_size(oid), reltuples::int8 FROM pg_class WHERE oid = {relation};
-         SELECT 'key', array_to_json(conkey)::text FROM pg_constraint WHERE conrelid = {relation} AND contype = 'p'; {}",
+         SELECT 'key', array_to_json(conkey)::text FROM pg_constraint WHERE conrelid = {relation} AND contype = 'p';
+         SELECT 'unproven', conkey[1] FROM pg_constraint WHERE conrelid = {relation} AND contype = 'n' AND NOT convalidated; {}",
         attributes_of(&format!("pg_attribute WHERE attrelid = {relation} AND attnum > 0 AND NOT attisdropped"))
     )
 }
@@ -76,6 +86,7 @@ pub(crate) async fn attributes(session: &mut Session, rows: &[Row]) -> Result<Ve
             number: row.number(2),
             ty,
             not_null: row.flag(7),
+            unproven: tagged(rows, "unproven").any(|unproven| unproven.text(1) == row.text(2)),
             generated: row.flag(8),
             has_default: row.flag(9),
         }

@@ -2,7 +2,7 @@
 
 use engine_contract::value::calendar::{self, DAY, SECOND};
 use engine_contract::{
-    Bound, Column, Compare, Error, Incremental, Literal, Mode, Notes, Order, Result, Selection, Shape, Type,
+    Bound, Column, Compare, Error, ErrorKind, Incremental, Literal, Mode, Notes, Order, Result, Selection, Shape, Type,
 };
 use engine_manifest::spec::DeletePolicy;
 use engine_manifest::{Job, Marks};
@@ -42,7 +42,7 @@ pub(super) struct Survey {
 impl Cursor<'_> {
     pub async fn survey(&self, observer: &mut Observer<'_>, mut mark: Mark, mut from_start: bool) -> Result<Survey> {
         let (lowest, highest) = self.extremes()?;
-        if self.is_reused() && !self.reused_id_holds(observer.source, mark.last()).await? {
+        if !self.fits(&mark)? || (self.is_reused() && !self.reused_id_holds(observer.source, mark.last()).await?) {
             (mark, from_start) = (mark.moved_to(Literal::Null, Vec::new()), true);
         }
         let lower = match mark.last() {
@@ -221,6 +221,21 @@ impl Cursor<'_> {
             self.notes.warn(message);
         }
         Ok(())
+    }
+
+    /// Whether the mark still divides the loaded rows from the others, which it does not once they sort otherwise.
+    fn fits(&self, mark: &Mark) -> Result<bool> {
+        let name = &self.column.name;
+        let Some(retyped) = self.columns.retyped(name).filter(|_| mark.last().is_some() && !mark.by_hand) else {
+            return Ok(true);
+        };
+        let message = format!("cursor `{name}` has changed {}", retyped.change);
+        if self.appends() {
+            return Err(Error::of(ErrorKind::StaleMark, format!("{message}, so the mark needs a reset"))
+                .help(format!("{RESET}, or say how far it has loaded with `engine state --set`")));
+        }
+        self.notes.warn(format!("{message}, so every row is read again"));
+        Ok(false)
     }
 
     /// Whether the mark can be trusted. Once the row at the mark is gone, new rows may have taken ids below it.

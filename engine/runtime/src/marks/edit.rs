@@ -79,7 +79,9 @@ async fn of_value(
         }
         None => Literal::Instant(clock::instant(&mut observer, value).await?),
     };
-    Ok(Mark::new(fingerprint, last_run))
+    let mut mark = Mark::new(fingerprint, last_run);
+    mark.by_hand = true;
+    Ok(mark)
 }
 
 pub(crate) async fn given_to_script(

@@ -34,6 +34,9 @@ pub(crate) struct Mark {
     /// Where a journal's next read begins. Only its source understands it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) position: Option<Token>,
+    /// A user has set it since the last run.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(super) by_hand: bool,
 }
 
 /// A mark that becomes safe once these transactions have ended, and the link's `safety_lag` has passed.
@@ -75,6 +78,7 @@ impl Mark {
             redo,
             files,
             position: None,
+            by_hand: false,
         }
     }
 
@@ -118,11 +122,22 @@ impl Mark {
     /// Whatever it was made for.
     pub fn read(text: &str) -> Result<Self> {
         let damaged = |error| Error::new(format!("the stored mark is damaged: {error}")).help(RESET);
-        let document: serde_json::Value = serde_json::from_str(text).map_err(damaged)?;
-        if document["format"].as_u64().is_some_and(|format| format > FORMAT) {
-            return Err(Error::new("a later version wrote this job's mark").help("upgrade engine"));
+        Self::refuse_later(text)?;
+        serde_json::from_str(text).map_err(damaged)
+    }
+
+    /// A damaged mark may be replaced, and one of a later format may not.
+    pub fn refuse_later(text: &str) -> Result<()> {
+        #[derive(Deserialize)]
+        struct Head {
+            format: u64,
         }
-        serde_json::from_value(document).map_err(damaged)
+        match serde_json::from_str::<Head>(text) {
+            Ok(head) if head.format > FORMAT => {
+                Err(Error::new("a later version wrote this job's mark").help("upgrade engine"))
+            }
+            _ => Ok(()),
+        }
     }
 
     pub fn parse(text: &str, fingerprint: &str) -> Result<Self> {

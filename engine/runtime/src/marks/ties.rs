@@ -78,7 +78,9 @@ impl Edges {
                     .collect();
                 let grew = count > ties.count;
                 // A query may hold `now()`, which changes every row in every run.
-                let changeable = cursor.is_reused() || (!keyed && matches!(selection.relation, Relation::Query(_)));
+                let changeable = cursor.is_reused()
+                    || (!keyed && matches!(selection.relation, Relation::Query(_)))
+                    || ties.columns.iter().any(|name| cursor.columns.retyped(name).is_some());
                 edges.old = match ties.known().zip(known_by) {
                     Some((known, known_by)) => {
                         Some(OldEdge { selection, known, known_by, doubtful: changeable && cursor.appends(), grew })

@@ -78,11 +78,12 @@ impl Source for PgSource {
         self.in_snapshot = true;
         let attributes;
         (self.table, attributes) = describe::begin(&mut self.session, selection).await?;
-        let columns = attributes.iter().map(|attribute| attribute.ty.column(&attribute.name, !attribute.not_null));
+        let columns = attributes
+            .iter()
+            .map(|attribute| attribute.ty.column(&attribute.name, !attribute.not_null || attribute.unproven));
         let mut shape = Shape { columns: columns.collect::<Result<_>>()?, ..Shape::default() };
         if let Some(table) = &self.table {
-            // A key does not reach into the tables that inherit from its own.
-            shape.key = if table.kind == "r" && table.has_children { Vec::new() } else { table.primary_key.clone() };
+            shape.key = if table.is_inherited() { Vec::new() } else { table.primary_key.clone() };
             shape.rows = table.rows;
             shape.bytes = split::is_stored(table).then_some(table.bytes);
         }

@@ -63,7 +63,7 @@ impl Merge {
     pub fn arbiters(table: u32) -> String {
         format!(
             "SELECT 'arbiter', (SELECT json_agg(number ORDER BY number)::text FROM unnest(indkey[:indnkeyatts - 1]) number) FROM pg_index
-             WHERE indrelid = {table} AND indisunique AND indisvalid AND indpred IS NULL
+             WHERE indrelid = {table} AND indisunique AND NOT indisexclusion AND indisvalid AND indpred IS NULL
                AND NOT EXISTS (SELECT FROM pg_index WHERE indrelid = {table} AND NOT indimmediate);"
         )
     }

@@ -265,7 +265,8 @@ fn suits_on_conflict(table: &Table, matched: &[&Attribute], key: &[usize], rows:
     let is_loaded = |column: &Attribute| matched.iter().any(|loaded| loaded.number == column.number);
     let mut numbers: Vec<i16> = key.iter().map(|at| matched[*at].number).collect();
     numbers.sort();
-    table.attributes.iter().all(|column| column.generated || is_loaded(column))
+    !table.is_inherited()
+        && table.attributes.iter().all(|column| column.generated || is_loaded(column))
         && tagged(rows, "arbiter").any(|row| row.json::<Vec<i16>>(1).is_ok_and(|index| index == numbers))
 }
 

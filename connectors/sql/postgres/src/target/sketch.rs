@@ -107,6 +107,7 @@ async fn new_attributes(session: &mut Session, columns: &[&Incoming]) -> Result<
             number: 0,
             ty,
             not_null: false,
+            unproven: false,
             generated: false,
             has_default: false,
         }));

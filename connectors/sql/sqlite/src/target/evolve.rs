@@ -28,7 +28,7 @@ impl Evolution {
         let places = load.place_columns(&Vec::from_iter(table.columns.iter().map(|column| column.name.as_str())))?;
         let table_name = table.sql_name();
         let mut loosened: Vec<usize> = load.dropped.iter().filter_map(|name| table.position(name)).collect();
-        for (column, place) in load.columns.iter().zip(places) {
+        for ((position, column), place) in load.columns.iter().enumerate().zip(places) {
             let created = declared(column)?;
             let Some(at) = place else {
                 plan.statements.push(format!(
@@ -56,7 +56,17 @@ impl Evolution {
                 wider.filter(|wider| Affinity::of(wider) == Affinity::of(&old.declared) && types::is_plain(wider))
             {
                 notes.warn(format!("column `{}` is widened from {} to {wider}", old.name, old.declared));
-                plan.statements.extend(respell(&table_name, old, &wider));
+                let respelling = respell(&table_name, old, &wider);
+                // Values of another SQLite file come as they are spelled there, which may be either way.
+                let is_matched = load.mode.is_keyed() && load.key.contains(&position) && load.deletes.is_none();
+                if respelling.is_some() && is_matched && column.source.native.kind == crate::KIND.name {
+                    let message = format!(
+                        "key `{}` has changed to {wider}, so a value may read otherwise and be stored twice",
+                        old.name
+                    );
+                    return Err(Error::new(message).help("run it once with `--full-refresh`"));
+                }
+                plan.statements.extend(respelling);
                 plan.retyped.push((old.name.clone(), std::mem::replace(&mut old.declared, wider.clone()), wider));
             }
         }

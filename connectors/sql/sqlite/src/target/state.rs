@@ -105,8 +105,8 @@ impl Run {
         let mut found = self.unmarked(table);
         for (state_id, format, mark, columns) in states {
             let mark = mark.filter(|_| !void);
+            check_format(format)?;
             if state_id == self.state_id {
-                check_format(format)?;
                 (found.mark, found.columns) = (mark, columns.filter(|_| table.is_some()));
             } else if mark.is_some() {
                 found.neighbours.push(state_id);
