@@ -79,6 +79,13 @@ chunk = pa.compress(bytes(1 << 22), 'zstd', asbytes=True)
 footer = ((len(chunk) << 1).to_bytes(3, 'little') + chunk) * 512
 script = b'\x08' + long(len(footer) // 2) + b'\x10\x05\x18' + long(1 << 21)
 open('a.orc', 'wb').write(b'ORC' + footer + script + bytes([len(script)]))
+def parquet(name, footer): open(name, 'wb').write(b'PAR1' + footer + struct.pack('<I', len(footer)) + b'PAR1')
+def schema(*children):
+    nodes = b''.join(b'\x35\x00\x18\x01a\x15' + long(count) + b'\x00' for count in children)
+    return b'\x15\x02\x19\xfc' + long(len(children) // 2) + nodes + b'\x16\x00'
+parquet('groups.parquet', schema(1, 0) + b'\x19\xfc' + long(1 << 29) + b'\x00')
+parquet('children.parquet', schema(2**31 - 1, 0) + b'\x19\x0c\x00')
+parquet('deep.parquet', schema(*[1] * 4999, 0) + b'\x19\x0c\x00')
 open('deep.jsonl', 'w').write('{"a": ' + '[' * 1000000 + '\n')
 "#;
 
@@ -96,6 +103,9 @@ fn rows_and_decompression() {
         ("wide.hive.zst", "100000 fields"),
         ("wide.jsonl.zst", "100000 fields"),
         ("a.orc", "64 MiB"),
+        ("groups.parquet", "counts more"),
+        ("children.parquet", "counts more"),
+        ("deep.parquet", "300 levels"),
         ("deep.jsonl", "line 1"),
     ] {
         let outcome = capped(project.job(&format!("path: {name}"), "path: a.csv, mode: replace"), "apply");

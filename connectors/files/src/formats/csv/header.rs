@@ -247,7 +247,12 @@ fn preamble(text: &str, newline: u8, settings: &Settings) -> (usize, Option<u8>)
     let bare = line.trim_end_matches(['\r', '\n']);
     // Excel takes it in quotes too. It could then be a value, or the name of the only column.
     let unquoted = bare.strip_prefix('"').and_then(|rest| rest.strip_suffix('"'));
-    let is_used = |inner: &&str| lines.next().zip(inner.chars().last()).is_some_and(|(next, last)| next.contains(last));
+    let is_used = |inner: &&str| {
+        lines
+            .next()
+            .zip(inner.chars().last())
+            .is_some_and(|(next, last)| next.split('"').step_by(2).any(|bare| bare.contains(last)))
+    };
     let unquoted = unquoted.filter(|_| settings.header).filter(is_used);
     match unquoted.unwrap_or(bare).strip_prefix("sep=").map(str::as_bytes) {
         Some(&[delimiter]) if !delimiter.is_ascii_alphanumeric() => (from + line.len(), Some(delimiter)),

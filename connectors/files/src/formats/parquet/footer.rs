@@ -11,7 +11,7 @@ use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
 use parquet::arrow::parquet_to_arrow_schema;
 use parquet::basic::{CompressionCodec, ConvertedType, LogicalType, Type as Physical};
 use parquet::errors::ParquetError;
-use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
+use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader, RowGroupMetaData};
 use parquet::schema::types::{ColumnDescriptor, SchemaDescriptor, Type as Node, TypePtr};
 
 use crate::formats::arrow::{self, Leaf, Meaning};
@@ -44,7 +44,15 @@ impl Footer {
     pub fn read(stored: &Stored) -> Result<Self> {
         let file = stored.open()?;
         let read = || -> Result<Self, Fault> {
+            super::claims::check(&file)?;
             let metadata = Arc::new(ParquetMetaDataReader::new().parse_and_finish(&file)?);
+            let is_miscounted = |group: &RowGroupMetaData| {
+                let mut flat = group.columns().iter().filter(|chunk| chunk.column_descr().max_rep_level() == 0);
+                group.num_rows() < 0 || (group.num_rows() == 0 && flat.any(|chunk| chunk.num_values() > 0))
+            };
+            if metadata.row_groups().iter().any(is_miscounted) {
+                return Err("a row group does not hold the rows that the footer counts".into());
+            }
             let original = metadata.file_metadata().schema_descr_ptr();
             let mut hints = Vec::new();
             if let Ok(hinted) = parquet_to_arrow_schema(&original, metadata.file_metadata().key_value_metadata()) {

@@ -1,6 +1,7 @@
 //! Parquet, read and written through Arrow arrays.
 
 mod arrays;
+mod claims;
 mod eras;
 mod footer;
 mod raw;
