@@ -105,3 +105,22 @@ fn a_killed_run_shows_nothing_to_a_recursive_glob() {
     lake.0.start_apply(&[("ENGINE_FAULT", "PublishMarked:kill")]).wait().expect(137);
     assert_eq!(lake.python("import glob; print(glob.glob('out/**/*.parquet', recursive=True))"), "[]");
 }
+
+#[test]
+fn no_job_replaces_a_folder_that_holds_the_file_of_another() {
+    let source = crate::support::Db::new(crate::support::Kind::Sqlite);
+    source.sql(r#"create table a (id int); create table "a/x.csv" (id int); insert into "a/x.csv" values (1)"#);
+    let project = crate::support::Project::between(&source.url(), "file:out");
+    let jobs = |file: &str| {
+        format!(
+            "defaults: {{ from: {{ link: src, table: a }}, to: {{ link: dst, mode: replace }} }}
+jobs: {{ folder: {{ to: {{ path: T, format: csv }} }}, file: {{ to: {{ path: ./T/{file} }} }} }}"
+        )
+    };
+    project.write("jobs.yaml", &jobs("x.parquet")).run(&["validate", "."]).expect(0);
+    let refused = project.write("jobs.yaml", &jobs("x.csv.gz")).run(&["validate", "."]);
+    assert_mentions(&refused.expect(2).stderr, &["job `folder` replaces", "job `file`"]);
+
+    let family = "jobs: { all: { from: { link: src, tables: ['*'] }, to: { link: dst, path: T/<< table >>, format: csv, mode: replace } } }";
+    assert_mentions(&project.write("jobs.yaml", family).apply().expect(1).stderr, &["could delete", "a/x.csv"]);
+}
