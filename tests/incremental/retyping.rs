@@ -14,6 +14,9 @@ fn a_cursor_that_sorts_otherwise_is_not_followed() {
         project.apply().succeeded();
         pair.write("alter table t alter id type int using id::int; insert into t values (11, 'c')");
         project.apply().failed(&["cursor `id`", "from text to integer", "--full-refresh", "--set"]);
+        project
+            .run(&["backfill", ".", "--json", "--select", "copy", "--from", "1", "--to", "5"])
+            .failed(&["cursor `id`"]);
         project.run(&["state", ".", "--select", "copy", "--set", "10"]).expect(0);
         project.apply().succeeded();
         pair.mirrors("t", "note");
@@ -55,6 +58,8 @@ fn a_key_that_reads_otherwise_is_refused() {
     for (target, old, value, new) in [
         (Kind::Sqlite, "timestamp", "2024-01-01 10:00", "timestamptz"),
         (Kind::Sqlite, "text", "A0EEBC99-9C0B-4EF8-BB6D-6BB9BD380A11", "uuid"),
+        (Kind::Postgres, "varchar(10)", "a", "char(10)"),
+        (Kind::Sqlite, "text", "10.0.0.1/32", "inet"),
         (Kind::Mariadb, "char(5)", "a", "char(10)"),
         (Kind::Postgres, "timestamp", "2024-01-01 10:00", "date"),
         (Kind::Postgres, "numeric(4,2)", "1.25", "numeric(4,1)"),
@@ -103,5 +108,42 @@ fn a_sqlite_key_of_unknown_spelling_is_refused() {
         pair.project.apply().failed(&["key `k`", "--full-refresh"]);
         pair.project.apply_with(&["--full-refresh"]).succeeded();
         pair.mirrors("t", "k v");
+    }
+}
+
+#[test]
+fn a_hashed_key_and_a_history_are_guarded() {
+    for (from, mode, flags) in
+        [(", hash: { columns: [k], key: pepper }", "upsert", &[][..]), ("", "scd2", &["--full-refresh"])]
+    {
+        let pair = Pair::new(
+            Kind::Postgres,
+            "create table t (k numeric(4,2) primary key, v int); insert into t values (1.25, 1)",
+        );
+        pair.project.job(&format!("table: t{from}"), &format!("table: t, mode: {mode}")).apply().succeeded();
+        pair.write(&format!("alter table t alter k type numeric(6,{})", if from.is_empty() { 1 } else { 3 }));
+        pair.project.apply_with(flags).failed(&["key `k`", "stored twice"]);
+        pair.holds("t", "v", &["1"]);
+    }
+}
+
+#[test]
+fn a_cursor_in_another_collation_is_not_followed() {
+    let pair = Pair::new(
+        Kind::Mariadb,
+        "create table t (id varchar(5) collate utf8mb4_bin); insert into t values ('B'), ('a')",
+    );
+    pair.project.job("table: t, cursor: id", "table: t, mode: append").apply().succeeded();
+    pair.write("alter table t modify id varchar(5) collate utf8mb4_general_ci");
+    pair.project.apply().failed(&["cursor `id`", "collation"]);
+}
+
+#[test]
+fn an_expression_of_sqlite_has_not_changed_by_being_read_again() {
+    let pair = Pair::new(Kind::Sqlite, "create table t (id integer); insert into t values (1)");
+    for mode in ["append", "upsert, key: [id]"] {
+        pair.project
+            .job("query: select id + 0 as id from t, cursor: id", &format!("table: {}, mode: {mode}", &mode[..6]));
+        assert_eq!([(); 2].map(|()| pair.project.apply().written()), [1, 0]);
     }
 }

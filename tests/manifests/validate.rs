@@ -209,3 +209,14 @@ fn a_chain_of_10000_jobs_overflows_no_stack() {
     let outcome = project.write("a.yaml", &chain("")).apply();
     assert_eq!(outcome.expect(1).job("j9999")["status"], "skipped");
 }
+
+#[test]
+fn what_only_looks_like_a_secret_or_a_bracket_is_left_alone() {
+    let (project, links) = (Project::default(), "links: { s: { url: 'sqlite:s.db' } }\njobs:\n  config:\n");
+    project.write("a.yaml", &format!("{links}    link: s\n    sql: |\n{}", "      select '{a #1}';\n".repeat(1100)));
+    project.run(&["validate", "."]).expect(0);
+    let to = "to: { link: s, table: hash, key: [id], mode: upsrt }";
+    project.write("a.yaml", &format!("{links}    from: {{ link: s, table: t }}\n    {to}"));
+    assert!(project.run(&["validate", "."]).expect(2).stderr.contains(to));
+    assert!(project.run(&["validate", ".", "--password-file"]).expect(2).stderr.contains("--password-file"));
+}

@@ -40,18 +40,20 @@ fn secret_value(line: &str, within: &[&str]) -> Option<usize> {
         };
         within.iter().any(|outer| ends(outer) == Some(true))
     };
-    let (in_config, mut in_hash, mut rest) = (is_below("config"), is_below("hash"), line);
+    let (of_link, mut in_hash, mut rest) = (!is_below("jobs"), is_below("hash"), line);
+    let in_config = of_link && is_below("config");
     while let Some(start) = rest.find(in_key) {
         let (word, after) =
             rest[start..].split_at(rest[start..].find(|next| !in_key(next)).unwrap_or(rest.len() - start));
         let value = after.trim_start_matches(['"', '\'', ' ', '\t']);
         // A key whose colon was forgotten still opens its line.
         let opens_line = rest.len() == line.len() && !value.is_empty();
-        let is_secret = || in_config || word == "config" || (in_hash && word == "key") || is_secret_key(word);
+        let is_secret =
+            || in_config || (of_link && word == "config") || (in_hash && word == "key") || is_secret_key(word);
         if word.len() <= 64 && (value.starts_with([':', '=']) || opens_line) && is_secret() {
             return Some(line.len() - value.strip_prefix([':', '=']).unwrap_or(value).trim_start().len());
         }
-        (rest, in_hash) = (after, in_hash || word == "hash");
+        (rest, in_hash) = (after, in_hash || (word == "hash" && value.starts_with([':', '=', '.'])));
     }
     None
 }
@@ -97,7 +99,7 @@ pub fn hide_passwords(text: &str) -> String {
     text.split_inclusive(char::is_whitespace)
         .map(|word| {
             let bare = word.trim_end();
-            last_line(bare, &[]) + &word[bare.len()..]
+            if bare.contains([':', '=']) { last_line(bare, &[]) + &word[bare.len()..] } else { word.into() }
         })
         .collect()
 }

@@ -157,7 +157,7 @@ impl<'a> Design<'a> {
                 notes,
             )?;
         }
-        if self.found.exists && !run.settings.full_refresh && (self.mode != Mode::Replace || job.has_mark()) {
+        if self.found.exists && (self.mode != Mode::Replace || (job.has_mark() && !run.settings.full_refresh)) {
             let [from, to] = [&job.from.link, &job.to.link].map(|name| run.project.links[name].kind.name);
             crate::retyping::check(job, &self.columns, from == to, notes)?;
         }

@@ -22,7 +22,7 @@ struct Remembered {
     /// The engine made the column, with a type that it chose from the job's files.
     #[serde(default)]
     inferred: bool,
-    /// It did not come, and is listed only for being `inferred`, or else for being the cursor.
+    /// It did not come, and is listed only for being `inferred`, or else for being the cursor or hashed.
     #[serde(default)]
     gone: bool,
 }
@@ -79,33 +79,38 @@ pub(crate) fn remember(all: &Columns) -> Result<String> {
         inferred: true,
         gone: true,
     });
-    let cursor = unloaded_cursor(all).map(|Column { name, ty, nullable, native }| Remembered {
-        name: name.clone(),
-        ty: *ty,
-        native: native.name.clone(),
-        detail: 0,
-        nullable: *nullable,
+    let unloaded = unloaded(all).map(|(column, _)| Remembered {
+        name: column.name.clone(),
+        ty: column.ty,
+        native: column.native.name.clone(),
+        detail: detail(column),
+        nullable: column.nullable,
         inferred: false,
         gone: true,
     });
-    Ok(serde_json::to_string(&remembered.chain(gone).chain(cursor).collect::<Vec<_>>())?)
+    Ok(serde_json::to_string(&remembered.chain(gone).chain(unloaded).collect::<Vec<_>>())?)
 }
 
-fn unloaded_cursor(all: &Columns) -> Option<&Column> {
-    all.cursor.as_ref().filter(|_| all.cursor_position().is_none())
+/// The source's columns that matter and do not come as they are, and whether they are hashed.
+fn unloaded(all: &Columns) -> impl Iterator<Item = (&Column, bool)> {
+    let hashed = all.origins.iter().filter_map(|origin| match origin {
+        crate::columns::Origin::Hashed(column) => Some((column, true)),
+        _ => None,
+    });
+    hashed.chain(all.cursor.iter().filter(|_| all.cursor_position().is_none()).map(|cursor| (cursor, false)))
 }
 
 pub(crate) fn retyped(job: &Job, all: &Columns, found: &Found) -> Result<Vec<Retyped>> {
     let old = recall(found.columns.as_deref().filter(|_| !infers(&job.from.origin)))?;
-    let loaded =
-        all.incoming.iter().filter(|column| !column.supplied).map(|column| (&column.name, false, &column.source));
-    let each = loaded.chain(unloaded_cursor(all).map(|cursor| (&cursor.name, true, cursor))).filter_map(
-        |(name, gone, new)| {
-            let old = old.iter().find(|old| old.name == *name && old.gone == gone && !old.inferred)?;
-            Retyped::of((old.ty, &old.native), new)
-        },
-    );
-    Ok(each.collect())
+    let compare = |name: &str, gone: bool, new: &Column, hashed: bool| {
+        let old = old.iter().find(|old| old.name == name && old.gone == gone && !old.inferred)?;
+        let collation =
+            new.native.detail.as_str().filter(|_| matches!(new.ty, Type::Text { .. }) && old.detail != detail(new));
+        Retyped::of((old.ty, &old.native), new, hashed).or(collation.map(|collation| Retyped::collated(new, collation)))
+    };
+    let loaded = all.incoming.iter().filter(|column| !column.supplied);
+    let loaded = loaded.filter_map(|column| compare(&column.name, false, &column.source, false));
+    Ok(loaded.chain(unloaded(all).filter_map(|(column, hashed)| compare(&column.name, true, column, hashed))).collect())
 }
 
 /// Gives a sparse source the columns that it had at the job's last publish and that none of its rows has now, where

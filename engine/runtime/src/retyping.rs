@@ -28,9 +28,26 @@ enum Effect {
 }
 
 impl Retyped {
-    pub fn of((ty, native): (Type, &str), new: &Column) -> Option<Self> {
-        let effect = effect((ty, native), new).filter(|_| native != new.native.name)?;
+    /// A hash is made from the value's text, so for a `hashed` column any other spelling counts.
+    pub fn of((ty, native): (Type, &str), new: &Column, hashed: bool) -> Option<Self> {
+        // SQLite names the type of an expression only when asked to find it.
+        if native == new.native.name || native.is_empty() || new.native.name.is_empty() {
+            return None;
+        }
+        let is_plain = |ty| matches!(ty, Type::Int { .. } | Type::Text { .. } | Type::Uuid);
+        let keeps_text = match (ty, new.ty) {
+            (Type::Decimal { scale: old, .. }, Type::Decimal { scale, .. }) => old == scale,
+            (old, new) => is_plain(old) && is_plain(new),
+        };
+        let effect = match effect((ty, native), new) {
+            effect if hashed && (!keeps_text || effect == Some(Effect::Padded)) => Effect::Altered,
+            effect => effect?,
+        };
         Some(Self { name: new.name.clone(), change: format!("from {native} to {}", new.native.name), effect })
+    }
+
+    pub fn collated(new: &Column, collation: &str) -> Self {
+        Self { name: new.name.clone(), change: format!("its collation to {collation}"), effect: Effect::Respelled }
     }
 }
 
@@ -48,8 +65,8 @@ fn effect((old, native): (Type, &str), new: &Column) -> Option<Effect> {
     };
     let unless = |is_kept: bool| (!is_kept).then_some(Effect::Altered);
     match (old, new.ty) {
-        (Text { .. }, Text { .. }) => (is_padded(native) || is_padded(&new.native.name)).then_some(Effect::Padded),
-        (Bytes, Bytes) => unless(!is_padded(&new.native.name)),
+        (Text { .. }, Text { .. }) if is_padded(native) => Some(Effect::Padded),
+        (Text { .. }, Text { .. }) | (Bytes, Bytes) => unless(!is_padded(&new.native.name)),
         (Int { .. } | Decimal { .. } | Numeric, Int { .. } | Decimal { .. } | Numeric) => {
             unless(scale(old) <= scale(new.ty))
         }
@@ -59,9 +76,7 @@ fn effect((old, native): (Type, &str), new: &Column) -> Option<Effect> {
         | (Interval { .. }, Interval { .. }) => unless(old.tick() >= new.ty.tick()),
         (Date | Timestamp { .. }, Instant { .. }) | (Instant { .. }, Date | Timestamp { .. }) => Some(Effect::Zoned),
         (Float32, Float64) => None,
-        (Int { .. } | Uuid | Other, Text { .. }) | (Text { .. } | Other, Other) | (Json, Json) => {
-            Some(Effect::Respelled)
-        }
+        (Int { .. } | Uuid | Other, Text { .. }) | (Other, Other) | (Json, Json) => Some(Effect::Respelled),
         _ => unless(old == new.ty),
     }
 }
@@ -72,15 +87,21 @@ pub(crate) fn check(job: &Job, columns: &Columns, alike: bool, notes: &Notes) ->
         let Some(Retyped { name, change, effect }) = columns.retyped(&column.source.name) else { continue };
         let may_differ = *effect != Effect::Respelled && !(*effect == Effect::Padded && alike);
         // Under `deletes` the rows of the old keys go.
-        let matches = job.to.mode.is_keyed() && job.to.deletes != DeletePolicy::Delete && columns.key.contains(&at);
-        if may_differ && matches && column.declared.is_none() {
-            let harm = if job.to.mode == Mode::Update { "miss its row" } else { "be stored twice" };
-            return Err(Error::new(format!("key `{name}` has changed {change}, so a value may read otherwise and {harm}")).help(
-                format!(
-                    "run it once with `--full-refresh`; or, if the target's keys still match, name the type that `{}` has there in `to.types`",
-                    column.name
-                ),
-            ));
+        if may_differ && job.to.mode.is_keyed() && job.to.deletes == DeletePolicy::Ignore && columns.key.contains(&at) {
+            let (harm, fix) = match job.to.mode {
+                Mode::Upsert if !job.to.is_topic() => ("be stored twice", "run it once with `--full-refresh`"),
+                Mode::Update => ("miss its row", "correct the target's keys"),
+                _ => ("be stored twice", "correct the target's keys"),
+            };
+            let message = format!("key `{name}` has changed {change}, so a value may read otherwise and {harm}");
+            if column.declared.is_none() {
+                let name = &column.name;
+                let help = format!(
+                    "{fix}; once the target's keys match, naming the type of `{name}` in `to.types` lets the job go on"
+                );
+                return Err(Error::new(message).help(help));
+            }
+            notes.warn(format!("{message}; `engine verify` shows whether it has"));
         }
         if *effect == Effect::Zoned {
             notes.warn(format!(

@@ -40,8 +40,11 @@ fn refuse_deep_brackets(text: &str, start: Place) -> Result<(), Fault> {
     let (mut depth, mut last, mut is_escaped) = (0usize, b' ', false);
     // The byte that ends the string or the comment, and the depth at which it began.
     let mut inside: Option<(u8, usize)> = None;
+    let mut block_end = 0;
     for (offset, byte) in text.bytes().enumerate() {
         match (inside, byte) {
+            _ if offset < block_end => continue,
+            (None, b'\n') if depth == 0 => block_end = offset + block_length(text, offset),
             (Some((end, outer)), _) if byte == end && !is_escaped => (inside, depth) = (None, outer),
             (None, b'"' | b'\'') if depth > 0 && (b"[{,:".contains(&last) || last == byte) => {
                 inside = Some((byte, depth))
@@ -65,6 +68,18 @@ fn refuse_deep_brackets(text: &str, start: Place) -> Result<(), Fault> {
         }
     }
     Ok(())
+}
+
+/// How many bytes follow a line's end as its block of text, if it opens one with `|` or `>`.
+fn block_length(text: &str, line_end: usize) -> usize {
+    let (line, indent) =
+        (text[..line_end].rsplit('\n').next().unwrap_or_default(), |line: &str| line.len() - line.trim_start().len());
+    let opening = line.trim_end().trim_end_matches(['-', '+']);
+    let opens = (opening.ends_with(": |") || opening.ends_with(": >"))
+        && !line.contains('#')
+        && !line.trim_start().starts_with('-');
+    let lines = text[line_end + 1..].split_inclusive('\n');
+    lines.take_while(|next| opens && (next.trim().is_empty() || indent(next) > indent(line))).map(str::len).sum()
 }
 
 fn explain(error: &serde_yaml::Error, text: &str, start: Place) -> Fault {

@@ -223,13 +223,18 @@ impl Cursor<'_> {
         Ok(())
     }
 
-    /// Whether the mark still divides the loaded rows from the others, which it does not once they sort otherwise.
+    /// Why the mark no longer divides the loaded rows from the others, if they now sort otherwise.
+    pub fn misfit(&self, mark: &Mark) -> Option<String> {
+        let Column { name, native, .. } = self.column;
+        let retyped = self
+            .columns
+            .retyped(name)
+            .filter(|_| mark.last().is_some() && mark.set_as.as_ref() != Some(&native.name))?;
+        Some(format!("cursor `{name}` has changed {}", retyped.change))
+    }
+
     fn fits(&self, mark: &Mark) -> Result<bool> {
-        let name = &self.column.name;
-        let Some(retyped) = self.columns.retyped(name).filter(|_| mark.last().is_some() && !mark.by_hand) else {
-            return Ok(true);
-        };
-        let message = format!("cursor `{name}` has changed {}", retyped.change);
+        let Some(message) = self.misfit(mark) else { return Ok(true) };
         if self.appends() {
             return Err(Error::of(ErrorKind::StaleMark, format!("{message}, so the mark needs a reset"))
                 .help(format!("{RESET}, or say how far it has loaded with `engine state --set`")));

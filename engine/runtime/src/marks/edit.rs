@@ -80,7 +80,7 @@ async fn of_value(
         None => Literal::Instant(clock::instant(&mut observer, value).await?),
     };
     let mut mark = Mark::new(fingerprint, last_run);
-    mark.by_hand = true;
+    mark.set_as = columns.cursor.map(|cursor| cursor.native.name);
     Ok(mark)
 }
 

@@ -192,6 +192,10 @@ impl<'a> Reading<'a> {
         let cursor = cursor::Cursor { job, column, shape, columns, notes };
         let mut observer = observe(job, link, source, notes)?;
         if let Role::Range(from, to) = &job.common.role {
+            // It would store the new type beside the old mark.
+            if let Some(message) = cursor.misfit(&mark) {
+                return Err(Error::new(message).help("run `engine apply` first"));
+            }
             return cursor.backfill(&mut observer, (!from_start).then_some(mark), from, to).await;
         }
         let survey = cursor.survey(&mut observer, mark, from_start).await?;

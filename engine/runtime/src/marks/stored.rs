@@ -34,9 +34,9 @@ pub(crate) struct Mark {
     /// Where a journal's next read begins. Only its source understands it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) position: Option<Token>,
-    /// A user has set it since the last run.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub(super) by_hand: bool,
+    /// The cursor's type, if a user has set the mark since the last run.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) set_as: Option<String>,
 }
 
 /// A mark that becomes safe once these transactions have ended, and the link's `safety_lag` has passed.
@@ -78,7 +78,7 @@ impl Mark {
             redo,
             files,
             position: None,
-            by_hand: false,
+            set_as: None,
         }
     }
 
