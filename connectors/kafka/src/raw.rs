@@ -62,9 +62,8 @@ pub fn describe(client: &Client<Listener>, topic: &str, timeout: Duration) -> Re
         c::rd_kafka_DescribeTopics(client, topics.get(), ptr::null(), queue.get());
         let event = Owned::new(c::rd_kafka_queue_poll(queue.get(), millis(timeout)), c::rd_kafka_event_destroy)
             .ok_or(Code::OperationTimedOut)?;
-        if let code = c::rd_kafka_event_error(event.get()).into()
-            && code != Code::NoError
-        {
+        let code = c::rd_kafka_event_error(event.get()).into();
+        if code != Code::NoError {
             return Err(code);
         }
         let (result, mut count) = (c::rd_kafka_event_DescribeTopics_result(event.get()), 0);
