@@ -6,6 +6,7 @@ use std::net::TcpListener;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
+use std::sync::atomic::{AtomicU32, Ordering};
 
 use tempfile::TempDir;
 
@@ -20,10 +21,16 @@ pub struct OwnServer {
     folder: TempDir,
 }
 
+/// One below those that the kernel hands out, so that no connection takes it while the server is down.
+fn lasting_port() -> u16 {
+    static TAKEN: AtomicU32 = AtomicU32::new(0);
+    let next = || 20_000 + (std::process::id() % 100 * 100 + TAKEN.fetch_add(1, Ordering::Relaxed) % 100) as u16;
+    std::iter::repeat_with(next).take(100).find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok()).unwrap()
+}
+
 impl OwnServer {
     pub fn new(kind: Kind) -> Self {
-        let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
-        let mut server = Self { kind, port, process: None, folder: TempDir::new().unwrap() };
+        let mut server = Self { kind, port: lasting_port(), process: None, folder: TempDir::new().unwrap() };
         fs::set_permissions(server.folder.path(), fs::Permissions::from_mode(0o777)).unwrap();
         let mut install = server.command(match kind {
             Kind::Postgres => "initdb -D data -U postgres -A trust -E UTF8 --locale=C --no-sync",

@@ -172,8 +172,11 @@ impl Site {
         if let Home::Shared(Place::Remote(Kind::S3File | Kind::S3Folder, remote)) = &self.home {
             // An upload that was cut off before its id was written down stays, empty, as docs/stores.md says.
             let code = "for upload in client.uploads():
-    if clients.boto().list_parts(Bucket='tests', **upload).get('Parts'): print('the upload', upload['Key'])
-    clients.boto().abort_multipart_upload(Bucket='tests', **upload)";
+    s3 = clients.boto()
+    try:
+        if s3.list_parts(Bucket='tests', **upload).get('Parts'): print('the upload', upload['Key'])
+        s3.abort_multipart_upload(Bucket='tests', **upload)
+    except s3.exceptions.NoSuchUpload: pass # It is listed, and gone.";
             names.extend(remote.client(code).lines().map(String::from));
         }
         names
