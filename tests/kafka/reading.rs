@@ -74,9 +74,11 @@ fn a_run_stops_at_the_end_that_it_found_and_the_next_sees_new_partitions() {
 #[test]
 fn aborted_records_are_no_rows_and_open_ones_hold_the_end_back() {
     let rig = rig(2, "");
+    // It holds the open transaction, which a shared process would not.
+    let producer = std::cell::RefCell::new(crate::support::Python::start());
+    let produce = |code: &str| producer.borrow_mut().run(rig.project.path(), &rig.topics.script(code));
     let within = |ids: &str, end: &str| {
-        rig.topics
-            .python(&format!("os.open_one = transaction('t'); send('in', {}, os.open_one); {end}", numbered(ids, 2)));
+        produce(&format!("os.open_one = transaction('t'); send('in', {}, os.open_one); {end}", numbered(ids, 2)));
     };
     let settles = |written: u64| {
         let mut sum = 0;
@@ -91,7 +93,7 @@ fn aborted_records_are_no_rows_and_open_ones_hold_the_end_back() {
     within("4, 8", "");
     rig.topics.send("in", &numbered("8, 10", 2));
     settles(0);
-    rig.topics.python("os.open_one.commit_transaction(); del os.open_one");
+    produce("os.open_one.commit_transaction(); del os.open_one");
     settles(6);
     assert_eq!(rig.db.rows("back", &["id"]), ids(0..10));
 }

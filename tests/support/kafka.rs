@@ -87,8 +87,12 @@ impl Topics {
     /// What `code` prints, with the functions of [`PRELUDE`] at hand.
     #[track_caller]
     pub fn python(&self, code: &str) -> String {
+        python(self.folder.path(), &self.script(code))
+    }
+
+    pub fn script(&self, code: &str) -> String {
         let names = json!([Self::broker(), Self::registry(), self.prefix]);
-        python(self.folder.path(), &format!("broker, registry, prefix = {names}{PRELUDE}{code}"))
+        format!("broker, registry, prefix = {names}{PRELUDE}{code}")
     }
 
     /// `settings` is the inside of a Python dict.

@@ -21,14 +21,24 @@ for line in sys.stdin:
         print(json.dumps({'error': traceback.format_exc()}), flush=True)
 ";
 
-struct Python(Child, BufReader<ChildStdout>);
+/// A process of one's own, for what has to outlast a call.
+pub struct Python(Child, BufReader<ChildStdout>);
 
 impl Python {
-    fn start() -> Self {
+    pub fn start() -> Self {
         let mut command = Command::new(super::setting("PYTHON"));
         let mut child = command.args(["-c", SERVER]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         let output = BufReader::new(child.stdout.take().unwrap());
         Self(child, output)
+    }
+
+    #[track_caller]
+    pub fn run(&mut self, folder: &Path, code: &str) -> String {
+        let mut line = String::new();
+        writeln!(self.0.stdin.as_ref().unwrap(), "{}", json!({ "folder": folder, "code": code })).unwrap();
+        self.1.read_line(&mut line).unwrap();
+        let reply: Value = serde_json::from_str(&line).unwrap();
+        reply["out"].as_str().unwrap_or_else(|| panic!("{}", reply["error"].as_str().unwrap())).trim_end().into()
     }
 }
 
@@ -39,10 +49,8 @@ static IDLE: Mutex<Vec<Python>> = Mutex::new(Vec::new());
 #[track_caller]
 pub fn python(folder: &Path, code: &str) -> String {
     let idle = IDLE.lock().unwrap().pop();
-    let (mut python, mut line) = (idle.unwrap_or_else(Python::start), String::new());
-    writeln!(python.0.stdin.as_ref().unwrap(), "{}", json!({ "folder": folder, "code": code })).unwrap();
-    python.1.read_line(&mut line).unwrap();
-    let reply: Value = serde_json::from_str(&line).unwrap();
+    let mut python = idle.unwrap_or_else(Python::start);
+    let printed = python.run(folder, code);
     IDLE.lock().unwrap().push(python);
-    reply["out"].as_str().unwrap_or_else(|| panic!("{}", reply["error"].as_str().unwrap())).trim_end().into()
+    printed
 }
