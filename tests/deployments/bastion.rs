@@ -1,17 +1,11 @@
 //! Links that reach their server through OpenSSH.
 
-use std::fs;
-
-use crate::support::{Cut, Db, Extra, Kind, Outcome, Project, Proxy, assert_mentions, setting};
+use crate::support::{Cut, Db, Extra, Kind, Outcome, Project, Proxy, assert_mentions, setting, ssh_key};
 
 struct Rig {
     db: Db,
     bastion: Extra,
     project: Project,
-}
-
-fn key(name: &str) -> String {
-    fs::read_to_string(format!("{}/{name}", setting("SSH_KEYS"))).unwrap()
 }
 
 impl Rig {
@@ -23,14 +17,14 @@ impl Rig {
         ));
         let allowed = ["127.0.0.1", "localhost"].map(|host| format!("{host}:{}", db.port()));
         let bastion = Extra::start("bastion", &[&allowed[0], &allowed[1]]);
-        project.write("keys/id", &key("ed25519")).job("table: t", "table: copied, mode: replace");
+        project.write("keys/id", &ssh_key("ed25519")).job("table: t", "table: copied, mode: replace");
         let rig = Self { db, bastion, project };
         rig.trust(rig.bastion.port, "host.pub");
         rig
     }
 
     fn trust(&self, port: u16, name: &str) {
-        self.project.write(".ssh/known_hosts", &format!("[127.0.0.1]:{port} {}", key(name)));
+        self.project.write(".ssh/known_hosts", &format!("[127.0.0.1]:{port} {}", ssh_key(name)));
     }
 
     fn link(&self, url: &str, port: u16, keys: &str) -> String {
@@ -105,7 +99,7 @@ on!(servers {
 fn each_refusal_names_its_fix() {
     let rig = Rig::new(Kind::Postgres, 1);
     let apply = |port: u16, keys: &str| {
-        rig.project.write("keys/hosts", &format!("[127.0.0.1]:{port} {}", key("host.pub")));
+        rig.project.write("keys/hosts", &format!("[127.0.0.1]:{port} {}", ssh_key("host.pub")));
         let link = rig.link(&rig.db.url(), port, &format!("known_hosts: keys/hosts, {keys}"));
         let outcome = rig.apply(&link, &link);
         assert!(!format!("{outcome:?}").contains("s3cret"), "{outcome:?}");
@@ -113,8 +107,8 @@ fn each_refusal_names_its_fix() {
     };
     rig.project
         .write(".ssh/known_hosts", "")
-        .write("keys/stranger", &key("stranger"))
-        .write("keys/locked", &key("locked"));
+        .write("keys/stranger", &ssh_key("stranger"))
+        .write("keys/locked", &ssh_key("locked"));
     let port = rig.bastion.port;
     apply(port, "key_file: keys/stranger").failed(&["refused the login", "`ssh.key_file`"]);
     apply(port, "key_file: keys/missing").failed(&["keys/missing", "`ssh.key_file`"]);

@@ -3,11 +3,7 @@
 use std::fs;
 
 use super::{PASSWORD, World};
-use crate::support::{Db, Extra, Kind, Remote, Server, setting};
-
-fn key(name: &str) -> String {
-    fs::read_to_string(format!("{}/{name}", setting("SSH_KEYS"))).unwrap()
-}
+use crate::support::{Db, Extra, Kind, Remote, Server, setting, ssh_key};
 
 #[test]
 fn pgbouncer() {
@@ -22,8 +18,8 @@ fn pgbouncer() {
 fn a_bastion() {
     let world = World::new(Kind::Mariadb);
     let bastion = Extra::start("bastion", &[&format!("127.0.0.1:{}", world.shop.port())]);
-    let host = format!("[127.0.0.1]:{} {}", bastion.port, key("host.pub"));
-    world.project.write("keys/etl", &key("ed25519")).write("keys/known_hosts", &host);
+    let host = format!("[127.0.0.1]:{} {}", bastion.port, ssh_key("host.pub"));
+    world.project.write("keys/etl", &ssh_key("ed25519")).write("keys/known_hosts", &host);
     let login = format!("{}@127.0.0.1:{}", setting("SFTP_USER"), bastion.port);
     let swaps = [("mysql://etl@db.internal/shop", &*world.shop.url()), ("etl@bastion.example.com", &login)];
     world.declare(&["warehouse"]).take("deployments.md", 1, &swaps).copy_orders("shop", "warehouse").apply();
@@ -66,8 +62,8 @@ fn sqlite() {
 fn s3_and_sftp() {
     let (world, lake, bank) = (World::new(Kind::Sqlite), Remote::new(Server::S3), Remote::new(Server::Sftp));
     bank.write([("payments.csv", "id\n1\n")]);
-    let host = format!("[127.0.0.1]:{} {}", bank.port(), key("host.pub"));
-    world.project.write("home/.ssh/bank", &key("ed25519")).write("keys/known_hosts", &host);
+    let host = format!("[127.0.0.1]:{} {}", bank.port(), ssh_key("host.pub"));
+    world.project.write("home/.ssh/bank", &ssh_key("ed25519")).write("keys/known_hosts", &host);
     let (bucket, outbox) = (format!("{}&", lake.url()), bank.url());
     let swaps = [
         ("s3://acme-lake/raw?", &*bucket),

@@ -26,7 +26,7 @@ pub use pair::{Pair, days_ago, dialect, warns};
 pub use place::{Kind, Place, walk};
 pub use proxy::{Cut, Proxy};
 pub use python::{Python, python};
-pub use remote::{Remote, Server};
+pub use remote::{Remote, Server, ssh_key};
 pub use spark::{hive_port, spark};
 pub use zos::{Zos, ebcdic};
 

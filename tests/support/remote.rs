@@ -166,3 +166,8 @@ impl Remote {
         names
     }
 }
+
+/// One of the keys that the tests' SSH servers use or accept.
+pub fn ssh_key(name: &str) -> String {
+    fs::read_to_string(format!("{}/{name}", setting("SSH_KEYS"))).unwrap()
+}

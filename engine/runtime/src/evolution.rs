@@ -60,15 +60,18 @@ fn detail(column: &Column) -> u64 {
 
 pub(crate) fn remember(all: &Columns) -> Result<String> {
     let columns = &all.incoming;
-    let remembered = columns.iter().filter(|column| !column.supplied).map(|Incoming { name, source, .. }| Remembered {
-        name: name.clone(),
-        ty: source.ty,
-        native: source.native.name.clone(),
-        detail: detail(source),
-        nullable: source.nullable,
-        inferred: all.is_inferred(name),
+    let of = |name: &str, column: &Column| Remembered {
+        name: name.into(),
+        ty: column.ty,
+        native: column.native.name.clone(),
+        detail: detail(column),
+        nullable: column.nullable,
+        inferred: false,
         gone: false,
-    });
+    };
+    let loaded = columns.iter().filter(|column| !column.supplied);
+    let remembered =
+        loaded.map(|Incoming { name, source, .. }| Remembered { inferred: all.is_inferred(name), ..of(name, source) });
     let is_gone = |name: &&String| names::position(name, columns.iter().map(|column| &*column.name)).is_none();
     let gone = all.inferred.iter().filter(is_gone).map(|name| Remembered {
         name: name.clone(),
@@ -79,15 +82,7 @@ pub(crate) fn remember(all: &Columns) -> Result<String> {
         inferred: true,
         gone: true,
     });
-    let unloaded = unloaded(all).map(|(column, _)| Remembered {
-        name: column.name.clone(),
-        ty: column.ty,
-        native: column.native.name.clone(),
-        detail: detail(column),
-        nullable: column.nullable,
-        inferred: false,
-        gone: true,
-    });
+    let unloaded = unloaded(all).map(|(column, _)| Remembered { gone: true, ..of(&column.name, column) });
     Ok(serde_json::to_string(&remembered.chain(gone).chain(unloaded).collect::<Vec<_>>())?)
 }
 

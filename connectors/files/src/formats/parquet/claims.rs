@@ -1,5 +1,7 @@
 //! Checks the counts in a footer, for which the `parquet` crate would allocate or recurse before it reads what they count.
 
+use bytes::Bytes;
+
 use crate::formats::panics::Fault;
 use crate::store::Opened;
 
@@ -23,15 +25,16 @@ const STRUCT: u8 = 12;
 const FIXED_LENGTH: [u64; 2] = [2, 2];
 const CHILDREN: [u64; 2] = [2, 5];
 
-/// What is no plain footer at all is left to the crate, which names the cause.
-pub fn check(file: &Opened) -> Result<(), Fault> {
-    let Some(end) = file.bytes().checked_sub(8) else { return Ok(()) };
+/// The footer's bytes. What is no plain footer at all is left to the crate, which names the cause.
+pub fn checked_footer(file: &Opened) -> Result<Option<Bytes>, Fault> {
+    let Some(end) = file.bytes().checked_sub(8) else { return Ok(None) };
     let tail = file.range(end, 8)?;
-    let Some((length, b"PAR1")) = tail.split_first_chunk() else { return Ok(()) };
+    let Some((length, b"PAR1")) = tail.split_first_chunk() else { return Ok(None) };
     let length = u32::from_le_bytes(*length);
-    let Some(start) = end.checked_sub(length.into()) else { return Ok(()) };
+    let Some(start) = end.checked_sub(length.into()) else { return Ok(None) };
     let footer = file.range(start, length as usize)?;
-    Ok(Walk { rest: &footer, path: Vec::new(), open: Vec::new(), children: 0 }.value(STRUCT)?)
+    Walk { rest: &footer, path: Vec::new(), open: Vec::new(), children: 0 }.value(STRUCT)?;
+    Ok(Some(footer))
 }
 
 struct Walk<'a> {

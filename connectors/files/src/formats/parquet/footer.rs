@@ -44,8 +44,10 @@ impl Footer {
     pub fn read(stored: &Stored) -> Result<Self> {
         let file = stored.open()?;
         let read = || -> Result<Self, Fault> {
-            super::claims::check(&file)?;
-            let metadata = Arc::new(ParquetMetaDataReader::new().parse_and_finish(&file)?);
+            let metadata = Arc::new(match super::claims::checked_footer(&file)? {
+                Some(footer) => ParquetMetaDataReader::decode_metadata(&footer)?,
+                None => ParquetMetaDataReader::new().parse_and_finish(&file)?,
+            });
             let is_miscounted = |group: &RowGroupMetaData| {
                 let mut flat = group.columns().iter().filter(|chunk| chunk.column_descr().max_rep_level() == 0);
                 group.num_rows() < 0 || (group.num_rows() == 0 && flat.any(|chunk| chunk.num_values() > 0))
